@@ -1,0 +1,23 @@
+ACLOCAL_AMFLAGS = -I config
+
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/include -I$(srcdir)/prov/comp/src $(FABRIC_CFLAGS)
+# libfabric's operation tables fix the signatures, so unused parameters are the norm.
+AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden -Wall -Wextra -Wno-unused-parameter $(WERROR)
+
+rdmaincludedir = $(includedir)/rdma
+rdmainclude_HEADERS = include/rdma/fi_ext_comp.h
+
+EXTRA_DIST = LICENSE docs
+CLEANFILES =
+noinst_LTLIBRARIES =
+noinst_PROGRAMS =
+check_LTLIBRARIES =
+check_PROGRAMS =
+TESTS =
+
+include prov/comp/src/codec/Makefile.include
+include prov/comp/src/mem/Makefile.include
+include prov/comp/Makefile.include
+include prov/comp/test/Makefile.include
+include fabtests-ext/Makefile.include
+include util/Makefile.include
