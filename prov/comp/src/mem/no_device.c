@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The device interface of a build without CUDA: every pointer is the CPU's. */
+#include <rdma/fi_errno.h>
+
+#include "mem/device.h"
+
+bool comp_device_available(void)
+{
+	return false;
+}
+
+void comp_device_configure(size_t staging_bytes, int zstd_level)
+{
+}
+
+int comp_device_of(const void *ptr, struct comp_device **device)
+{
+	*device = NULL;
+	return 0;
+}
+
+int comp_device_read(struct comp_device *device, void *host, const void *src, size_t len)
+{
+	return -FI_ENODEV;
+}
+
+int comp_device_write(struct comp_device *device, void *dst, const void *host, size_t len)
+{
+	return -FI_ENODEV;
+}
+
+int comp_device_encode(struct comp_device *device, struct comp_job *job)
+{
+	return -FI_ENODEV;
+}
+
+int comp_device_decode(struct comp_device *device, struct comp_job *job)
+{
+	return -FI_ENODEV;
+}
+
+int comp_device_poll(struct comp_device *device, struct comp_job *job)
+{
+	return -FI_ENODEV;
+}
