@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The registry of codecs, and the life cycle of their working memory. */
+#include <stdlib.h>
+#include <strings.h>
+
+#include "codec/state.h"
+
+static const struct comp_codec *const codecs[COMP_CODEC_COUNT] = {
+	[COMP_CODEC_NONE] = &comp_codec_none,
+	[COMP_CODEC_PACK] = &comp_codec_pack,
+	[COMP_CODEC_LZ4] = &comp_codec_lz4,
+	[COMP_CODEC_ZSTD] = &comp_codec_zstd,
+};
+
+const struct comp_codec *comp_codec_by_id(unsigned int id)
+{
+	return id < COMP_CODEC_COUNT ? codecs[id] : NULL;
+}
+
+const struct comp_codec *comp_codec_by_name(const char *name)
+{
+	for (unsigned int id = 0; id < COMP_CODEC_COUNT; id++) {
+		if (!strcasecmp(codecs[id]->name, name))
+			return codecs[id];
+	}
+	return NULL;
+}
+
+struct comp_codec_state *comp_codec_state_new(int zstd_level)
+{
+	struct comp_codec_state *state = calloc(1, sizeof(*state));
+
+	if (state)
+		state->zstd_level = zstd_level;
+	return state;
+}
+
+void comp_codec_state_free(struct comp_codec_state *state)
+{
+	if (!state)
+		return;
+	ZSTD_freeCCtx(state->zstd_encoder);
+	ZSTD_freeDCtx(state->zstd_decoder);
+	free(state);
+}

@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What the codecs share behind codec.h: their working memory and their descriptions. */
+#ifndef COMP_CODEC_STATE_H
+#define COMP_CODEC_STATE_H
+
+#include <zstd.h>
+
+#include "codec/codec.h"
+
+/* Each part is allocated on first use, since most jobs only ever run pack, which needs none. */
+struct comp_codec_state {
+	int zstd_level;
+	ZSTD_CCtx *zstd_encoder;
+	ZSTD_DCtx *zstd_decoder;
+};
+
+extern const struct comp_codec comp_codec_none;
+extern const struct comp_codec comp_codec_pack;
+extern const struct comp_codec comp_codec_lz4;
+extern const struct comp_codec comp_codec_zstd;
+
+#endif /* COMP_CODEC_STATE_H */
