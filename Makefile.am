@@ -15,6 +15,10 @@ check_LTLIBRARIES =
 check_PROGRAMS =
 TESTS =
 
+# Two libraries that libfabric may link catch crashes and litter the folder with backtraces.
+AM_TESTS_ENVIRONMENT = \
+	export FI_PROVIDER_PATH=$(abs_builddir)/prov/comp/.libs IPATH_NO_BACKTRACE=1 HFI_NO_BACKTRACE=1;
+
 include prov/comp/src/codec/Makefile.include
 include prov/comp/src/mem/Makefile.include
 include prov/comp/Makefile.include
