@@ -1,0 +1,52 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# What every suite starts with. util/check runs the suites, and sets COMP_BUILD and COMP_SUITE.
+# A suite that lacks something it may not install skips; one whose preparation fails has failed.
+# shellcheck shell=bash disable=SC2034 # The suites use these variables.
+set -euo pipefail
+
+top=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../../..")
+. "$top/util/lib/install.sh"
+. "$top/util/lib/libfabric2.sh"
+. "$top/util/lib/build.sh"
+. "$top/util/lib/tally.sh"
+
+build=${COMP_BUILD:?run the suites through util/check}
+scope=$COMP_SUITE
+logs=$build/logs/${scope/:/-}
+bin=$top/fabtests-ext/bin
+export FI_PROVIDER_PATH=$build/prov/comp/.libs
+
+rm -rf "$logs"
+mkdir -p "$logs"
+cd "$logs"
+
+skip_suite() {
+	record SKIP "" "$1"
+	exit 0
+}
+
+needs_micromamba() {
+	have micromamba || skip_suite "needs micromamba, to install from conda-forge"
+}
+
+needs_debian() {
+	debian_mirror >/dev/null || skip_suite "needs Debian's archive among apt's sources"
+}
+
+needs_namespaces() {
+	"$bin/two-hosts" 1gbit true || skip_suite "needs root or user namespaces, with veth and tbf"
+}
+
+needs_rdma_vm() {
+	[ "$(uname -m)" = x86_64 ] || skip_suite "the soft-RoCE guest needs an x86-64 host"
+	needs_debian
+	apt_install qemu-system-x86 ibverbs-providers
+	[ -e "$cache/in-rdma-vm/default/initrd" ] || apt_update
+}
+
+# ran_over LOWER LOG: LOG, written at FI_LOG_LEVEL=info, shows comp directly on that provider.
+ran_over() {
+	grep -aqE "endpoint over $1(;ofi_rxm)?(\$|[^;[:alnum:]])" "$2" && return
+	echo "$2 shows no comp endpoint over $1"
+	return 1
+}
