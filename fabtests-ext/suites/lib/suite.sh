@@ -41,7 +41,7 @@ needs_rdma_vm() {
 	[ "$(uname -m)" = x86_64 ] || skip_suite "the soft-RoCE guest needs an x86-64 host"
 	needs_debian
 	apt_install qemu-system-x86 ibverbs-providers
-	[ -e "$cache/in-rdma-vm/default/initrd" ] || apt_update
+	[ "$cache/in-rdma-vm/default/initrd" -nt "$bin/in-rdma-vm" ] || apt_update
 }
 
 # ran_over LOWER LOG: LOG, written at FI_LOG_LEVEL=info, shows comp directly on that provider.
