@@ -79,9 +79,9 @@ static void test_ssend(void)
 		MPI_Issend(values(1, count), count, MPI_DOUBLE, partner, TAG, WORLD, &request);
 		meet_partner();
 		MPI_Test(&request, &done, MPI_STATUS_IGNORE);
-		CHECK(!done);
 		meet_partner();
 		MPI_Wait(&request, MPI_STATUS_IGNORE);
+		CHECK(!done);
 	}
 }
 
@@ -160,7 +160,7 @@ static void receive_truncated(bool posted_first)
 		meet_partner();
 	MPI_Error_class(MPI_Wait(&request, MPI_STATUS_IGNORE), &class);
 	CHECK(class == MPI_ERR_TRUNCATE);
-	CHECK(!memcmp(data, values(1, LARGE), room));
+	CHECK(!memcmp(data, (char *)values(1, LARGE), room));
 	CHECK(is_poisoned(data + room, GUARD));
 }
 

@@ -44,6 +44,15 @@ needs_rdma_vm() {
 	[ "$cache/in-rdma-vm/default/initrd" -nt "$bin/in-rdma-vm" ] || apt_update
 }
 
+# use_libfabric system|2.6
+use_libfabric() {
+	[ "$1" != system ] || return 0
+	needs_micromamba
+	get_libfabric2_lib
+	export LD_LIBRARY_PATH=$libfabric2_lib
+	[[ $(fi_info --version) = *"libfabric: $1"* ]]
+}
+
 # ran_over LOWER LOG: LOG, written at FI_LOG_LEVEL=info, shows comp directly on that provider.
 ran_over() {
 	grep -aqE "endpoint over $1(;ofi_rxm)?(\$|[^;[:alnum:]])" "$2" && return
