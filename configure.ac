@@ -22,6 +22,9 @@ PKG_CHECK_MODULES([ZSTD], [libzstd])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
 AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
 
+dnl Only the codec benchmark uses Blosc, as a peer to compare with.
+PKG_CHECK_MODULES([BLOSC], [blosc], [AC_DEFINE([HAVE_BLOSC], [1], [Blosc is installed.])], [:])
+
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR], [-Werror])])
 

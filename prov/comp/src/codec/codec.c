@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The registry of codecs, and the life cycle of their working memory. */
 #include <stdlib.h>
+#include <string.h>
 #include <strings.h>
 
 #include "codec/state.h"
@@ -28,10 +29,12 @@ const struct comp_codec *comp_codec_by_name(const char *name)
 
 struct comp_codec_state *comp_codec_state_new(int zstd_level)
 {
-	struct comp_codec_state *state = calloc(1, sizeof(*state));
+	struct comp_codec_state *state = aligned_alloc(alignof(struct pack_work), sizeof(*state));
 
-	if (state)
-		state->zstd_level = zstd_level;
+	if (!state)
+		return NULL;
+	memset(state, 0, sizeof(*state));
+	state->zstd_level = zstd_level;
 	return state;
 }
 

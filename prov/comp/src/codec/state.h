@@ -6,10 +6,12 @@
 #include <zstd.h>
 
 #include "codec/codec.h"
+#include "codec/pack/pack.h"
 
-/* Each part is allocated on first use, since most jobs only ever run pack, which needs none. */
 struct comp_codec_state {
+	struct pack_work pack;
 	int zstd_level;
+	/* The rest is allocated on first use, since most jobs only ever run pack. */
 	ZSTD_CCtx *zstd_encoder;
 	ZSTD_DCtx *zstd_decoder;
 };

@@ -1,0 +1,318 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Ratio and one-core speed of every codec, and of Blosc, on the user's files. */
+#include "config.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <time.h>
+#ifdef HAVE_BLOSC
+#include <blosc.h>
+#endif
+
+#include "codec/state.h"
+
+#define ENTRIES_MAX 16
+#define FILES_MAX 256
+
+/* A file, and how it stands coded. A chunk that does not shrink has length 0 and is not decoded. */
+struct payload {
+	const char *name;
+	size_t len;
+	size_t element_size; /* told to Blosc alone */
+	uint8_t *plain, *coded, *decoded;
+	size_t *coded_lens;
+};
+
+struct entry {
+	char name[24];
+	const struct comp_codec *codec;
+	const struct pack_form *form;
+	const char *blosc; /* the compressor behind Blosc's shuffle */
+	double ratio[FILES_MAX], encode[FILES_MAX], decode[FILES_MAX];
+};
+
+static struct entry entries[ENTRIES_MAX];
+static size_t entry_count;
+static struct comp_codec_state *state;
+static size_t chunk_size = COMP_CHUNK_MAX, footprint, runs = 5;
+static const char *only = "";
+
+static double now(void)
+{
+	struct timespec ts;
+
+	clock_gettime(CLOCK_MONOTONIC, &ts);
+	return (double)ts.tv_sec + (double)ts.tv_nsec * 1e-9;
+}
+
+static size_t encode_chunk(const struct entry *entry, const struct payload *file, size_t offset,
+			   size_t len)
+{
+	const uint8_t *src = file->plain + offset;
+	uint8_t *dst = file->coded + offset;
+
+#ifdef HAVE_BLOSC
+	if (entry->blosc) {
+		int ret = blosc_compress_ctx(1, BLOSC_SHUFFLE, file->element_size, len, src, dst,
+					     len - 1, entry->blosc, chunk_size, 1);
+
+		return ret > 0 ? ret : 0;
+	}
+#endif
+	if (entry->form)
+		return pack_encode(entry->form, &state->pack, src, len, dst, len - 1);
+	return entry->codec->encode(state, src, len, dst, len - 1);
+}
+
+static bool decode_chunk(const struct entry *entry, const struct payload *file, size_t offset,
+			 size_t len, size_t coded_len)
+{
+	const uint8_t *src = file->coded + offset;
+	uint8_t *dst = file->decoded + offset;
+
+	if (!coded_len)
+		return memcpy(dst, file->plain + offset, len);
+#ifdef HAVE_BLOSC
+	if (entry->blosc)
+		return blosc_decompress_ctx(src, dst, len, 1) == (int)len;
+#endif
+	if (entry->form)
+		return !pack_decode(entry->form, &state->pack, src, coded_len, dst, len);
+	return !entry->codec->decode(state, src, coded_len, dst, len);
+}
+
+static size_t chunk_len(const struct payload *file, size_t offset)
+{
+	return file->len - offset < chunk_size ? file->len - offset : chunk_size;
+}
+
+/* Records the best of the runs. Fails if any of them does not give the file back. */
+static bool measure(struct entry *entry, const struct payload *file, size_t index)
+{
+	for (size_t run = 0; run < runs; run++) {
+		size_t wire = 0, i = 0;
+		double start, middle;
+		bool ok = true;
+
+		memset(file->decoded, 0xa5, file->len);
+		start = now();
+		for (size_t offset = 0; offset < file->len; offset += chunk_size, i++) {
+			size_t len = chunk_len(file, offset);
+
+			file->coded_lens[i] = encode_chunk(entry, file, offset, len);
+			wire += file->coded_lens[i] ? file->coded_lens[i] : len;
+		}
+		middle = now();
+		i = 0;
+		for (size_t offset = 0; offset < file->len; offset += chunk_size, i++)
+			ok &= decode_chunk(entry, file, offset, chunk_len(file, offset),
+					   file->coded_lens[i]);
+		entry->decode[index] =
+			fmax(entry->decode[index], (double)file->len / (now() - middle) * 1e-9);
+		entry->encode[index] =
+			fmax(entry->encode[index], (double)file->len / (middle - start) * 1e-9);
+		entry->ratio[index] = (double)file->len / (double)wire;
+		if (!ok || memcmp(file->plain, file->decoded, file->len) != 0)
+			return false;
+	}
+	return true;
+}
+
+/* From the bits that end a name such as wave.f64; 1 if there are none. */
+static size_t element_size_of(const char *name)
+{
+	const char *suffix = strrchr(name, '.');
+	unsigned long bits = suffix ? strtoul(suffix + strcspn(suffix, "123456789"), NULL, 10) : 0;
+
+	return bits == 16 || bits == 32 || bits == 64 ? bits / 8 : 1;
+}
+
+static void payload_free(struct payload *file)
+{
+	free(file->plain);
+	free(file->coded);
+	free(file->decoded);
+	free(file->coded_lens);
+}
+
+/* Returns NULL, or what is wrong. The caller frees the payload either way. */
+static const char *payload_read(struct payload *file, FILE *stream)
+{
+	struct stat st;
+	size_t len;
+
+	if (fstat(fileno(stream), &st))
+		return strerror(errno);
+	if (!S_ISREG(st.st_mode) || !st.st_size)
+		return "not a regular file with data in it";
+	len = st.st_size;
+	file->len = footprint > len ? (footprint + len - 1) / len * len : len;
+	file->plain = malloc(file->len);
+	file->coded = malloc(file->len);
+	file->decoded = malloc(file->len);
+	file->coded_lens = calloc(file->len / chunk_size + 1, sizeof(*file->coded_lens));
+	if (!file->plain || !file->coded || !file->decoded || !file->coded_lens)
+		return strerror(ENOMEM);
+	if (fread(file->plain, 1, len, stream) != len)
+		return "cannot be read to its end";
+	for (size_t offset = len; offset < file->len; offset += len)
+		memcpy(file->plain + offset, file->plain, len);
+	return NULL;
+}
+
+static bool bench_file(const char *path, size_t index)
+{
+	struct payload file = { .name = basename(path), .element_size = element_size_of(path) };
+	FILE *stream = fopen(path, "rb");
+	const char *error = stream ? payload_read(&file, stream) : strerror(errno);
+
+	if (stream)
+		fclose(stream);
+	for (struct entry *entry = entries; !error && entry < entries + entry_count; entry++) {
+		if (!measure(entry, &file, index)) {
+			fprintf(stderr, "codec_bench: %s changed the data\n", entry->name);
+			error = "the round trip failed";
+			break;
+		}
+		printf("%-24s %-12s %8.3f %8.2f %8.2f\n", file.name, entry->name,
+		       entry->ratio[index], entry->encode[index], entry->decode[index]);
+	}
+	if (error)
+		fprintf(stderr, "codec_bench: %s: %s\n", path, error);
+	payload_free(&file);
+	return !error;
+}
+
+static int compare_doubles(const void *a, const void *b)
+{
+	return (*(const double *)a > *(const double *)b) -
+	       (*(const double *)a < *(const double *)b);
+}
+
+static double sort_for_median(double *values, size_t count)
+{
+	qsort(values, count, sizeof(*values), compare_doubles);
+	return (values[(count - 1) / 2] + values[count / 2]) / 2;
+}
+
+static void summarise(size_t files)
+{
+	printf("\n%-12s %10s %17s %17s\n", "", "geom. mean", "median GB/s", "slowest GB/s");
+	printf("%-12s %10s %8s %8s %8s %8s\n", "codec", "ratio", "encode", "decode", "encode",
+	       "decode");
+	for (struct entry *entry = entries; entry < entries + entry_count; entry++) {
+		double encode = sort_for_median(entry->encode, files);
+		double decode = sort_for_median(entry->decode, files), logs = 0;
+
+		for (size_t i = 0; i < files; i++)
+			logs += log(entry->ratio[i]);
+		printf("%-12s %10.3f %8.2f %8.2f %8.2f %8.2f\n", entry->name,
+		       exp(logs / (double)files), encode, decode, entry->encode[0],
+		       entry->decode[0]);
+	}
+}
+
+static void add_entry(const char *prefix, const char *name, const struct entry *how)
+{
+	struct entry *entry = &entries[entry_count];
+
+	*entry = *how;
+	snprintf(entry->name, sizeof(entry->name), "%s%s", prefix, name);
+	if (strstr(entry->name, only))
+		entry_count++;
+}
+
+static void add_entries(void)
+{
+	for (size_t i = 0; pack_forms[i]; i++) {
+		if (pack_forms[i]->usable())
+			add_entry("pack-", pack_forms[i]->name,
+				  &(struct entry){ .form = pack_forms[i] });
+		else
+			printf("pack-%s: not measured, as this CPU lacks it\n",
+			       pack_forms[i]->name);
+	}
+	for (unsigned int id = COMP_CODEC_PACK + 1; id < COMP_CODEC_COUNT; id++)
+		add_entry("", comp_codec_by_id(id)->name,
+			  &(struct entry){ .codec = comp_codec_by_id(id) });
+#ifdef HAVE_BLOSC
+	add_entry("blosc-", "lz4", &(struct entry){ .blosc = "lz4" });
+	add_entry("blosc-", "zstd", &(struct entry){ .blosc = "zstd" });
+#else
+	printf("blosc: not measured, as configure did not find it\n");
+#endif
+}
+
+static int usage(FILE *to)
+{
+	fprintf(to,
+		"usage: codec_bench [-c BYTES] [-m MIB] [-r RUNS] [-o TEXT] FILE...\n"
+		"  -c  chunk size, 1 to %d (the default)\n"
+		"  -m  repeat each file up to this many MiB, to run from memory and not cache\n"
+		"  -r  runs to take the best of (default 5)\n"
+		"  -o  only the codecs with this in their name\n"
+		"Takes up to %d files. Blosc alone is told the element size, from a name that\n"
+		"ends as .f32 or .i64 do. zstd runs at level 1. A chunk that does not shrink "
+		"counts\n"
+		"at its plain length and is decoded by a copy.\n",
+		COMP_CHUNK_MAX, FILES_MAX);
+	return to == stdout ? 0 : 2;
+}
+
+static bool parse_number(int option, const char *text, size_t max, size_t *value)
+{
+	char *end;
+
+	*value = strtoul(text, &end, 10);
+	if (!*end && *value >= 1 && *value <= max)
+		return true;
+	fprintf(stderr, "codec_bench: -%c takes a number from 1 to %zu, not '%s'\n", option, max,
+		text);
+	return false;
+}
+
+int main(int argc, char **argv)
+{
+	size_t files, mib = 0;
+	bool ok = true;
+	int option;
+
+	while (ok && (option = getopt(argc, argv, "c:m:r:o:h")) != -1) {
+		if (option == 'c')
+			ok = parse_number(option, optarg, COMP_CHUNK_MAX, &chunk_size);
+		else if (option == 'm')
+			ok = parse_number(option, optarg, 65536, &mib);
+		else if (option == 'r')
+			ok = parse_number(option, optarg, 1000000, &runs);
+		else if (option == 'o')
+			only = optarg;
+		else
+			return usage(option == 'h' ? stdout : stderr);
+	}
+	files = argc - optind;
+	if (!ok || !files || files > FILES_MAX)
+		return usage(stderr);
+	footprint = mib << 20;
+
+	add_entries();
+	if (!entry_count) {
+		fprintf(stderr, "codec_bench: no codec here has '%s' in its name\n", only);
+		return 2;
+	}
+	state = comp_codec_state_new(1);
+	if (!state) {
+		perror("codec_bench");
+		return 1;
+	}
+	printf("%-24s %-12s %8s %8s %8s\n", "file", "codec", "ratio", "enc GB/s", "dec GB/s");
+	for (size_t i = 0; ok && i < files; i++)
+		ok = bench_file(argv[optind + i], i);
+	if (ok)
+		summarise(files);
+	comp_codec_state_free(state);
+	return !ok;
+}

@@ -1,0 +1,261 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The AVX2 form of pack: its primitives, and the vector stages built on them. */
+#include "codec/pack/form.h"
+
+#ifdef __x86_64__
+#include <immintrin.h>
+
+/* No pext or pdep: Zen 1 and 2 take hundreds of cycles over them. */
+#define VEC_TARGET __attribute__((target("avx2,bmi,bmi2,popcnt")))
+#define VEC_BYTES 32
+
+#include "codec/pack/rows_x86.h"
+
+static bool avx2_usable(void)
+{
+	__builtin_cpu_init();
+	return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") &&
+	       __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("popcnt");
+}
+
+/*
+ * Shuffles, by a mask of eight lanes, that close up the marked lanes and spread them out again.
+ * An unmarked lane spreads from 0xc0, whose top bit gives a zero even once it is doubled.
+ */
+#define RANK(mask, lane) __builtin_popcount((mask) & ((1 << (lane)) - 1))
+#define CLOSE(mask, lane) ((uint64_t)((mask) >> (lane)&1) * (lane) << 8 * RANK(mask, lane))
+#define SPREAD(mask, lane) ((uint64_t)((mask) >> (lane)&1 ? RANK(mask, lane) : 0xc0) << 8 * (lane))
+#define SHUFFLE(f, m) \
+	(f(m, 0) | f(m, 1) | f(m, 2) | f(m, 3) | f(m, 4) | f(m, 5) | f(m, 6) | f(m, 7))
+#define TABLE4(f, m) SHUFFLE(f, m), SHUFFLE(f, (m) + 1), SHUFFLE(f, (m) + 2), SHUFFLE(f, (m) + 3)
+#define TABLE16(f, m) TABLE4(f, m), TABLE4(f, (m) + 4), TABLE4(f, (m) + 8), TABLE4(f, (m) + 12)
+#define TABLE64(f, m) \
+	TABLE16(f, m), TABLE16(f, (m) + 16), TABLE16(f, (m) + 32), TABLE16(f, (m) + 48)
+#define TABLE(f) TABLE64(f, 0), TABLE64(f, 64), TABLE64(f, 128), TABLE64(f, 192)
+
+/* One entry more, since they are loaded 16 bytes at a time. */
+static const uint64_t close_up[257] = { TABLE(CLOSE) };
+static const uint64_t spread_out[257] = { TABLE(SPREAD) };
+
+VEC_INLINE __m128i load16(const void *src)
+{
+	return _mm_loadu_si128(src);
+}
+
+VEC_INLINE __m256i load16_twice(const void *low, const void *high)
+{
+	return _mm256_inserti128_si256(_mm256_castsi128_si256(load16(low)), load16(high), 1);
+}
+
+/* A shuffle of eight bytes turned into one of eight 16-bit lanes. */
+VEC_INLINE __m128i widen_shuffle(const uint64_t *shuffle)
+{
+	__m128i twice = _mm_unpacklo_epi8(load16(shuffle), load16(shuffle));
+
+	return _mm_or_si128(_mm_add_epi8(twice, twice), _mm_set1_epi16(0x0100));
+}
+
+VEC_INLINE uint8_t *close_bytes(uint8_t *dst, __m128i bytes, uint8_t mask)
+{
+	_mm_storel_epi64((__m128i *)dst, _mm_shuffle_epi8(bytes, load16(&close_up[mask])));
+	return dst + __builtin_popcount(mask);
+}
+
+VEC_INLINE __m256i spread_bytes(const uint8_t *src, uint32_t mask)
+{
+	const uint8_t *src1 = src + __builtin_popcount(mask & 0xff);
+	const uint8_t *src2 = src + __builtin_popcount(mask & 0xffff);
+	const uint8_t *src3 = src2 + __builtin_popcount(mask >> 16 & 0xff);
+	__m256i even = load16_twice(&spread_out[mask & 0xff], &spread_out[mask >> 16 & 0xff]);
+	__m256i odd = load16_twice(&spread_out[mask >> 8 & 0xff], &spread_out[mask >> 24]);
+
+	return _mm256_unpacklo_epi64(_mm256_shuffle_epi8(load16_twice(src, src2), even),
+				     _mm256_shuffle_epi8(load16_twice(src1, src3), odd));
+}
+
+/* Appends to dst those of the digits whose code is the escape. */
+VEC_INLINE uint8_t *row_put_escapes(uint8_t *dst, const uint8_t *digits, row_t codes,
+				    uint8_t escape)
+{
+	uint32_t mask = row_mask((row_t)(codes == escape));
+
+	UNROLL
+	for (size_t pos = 0; pos < PACK_ROW; pos += 8)
+		dst = close_bytes(dst, _mm_loadl_epi64((const __m128i *)(digits + pos)),
+				  mask >> pos);
+	return dst;
+}
+
+/* Replaces those of the digits whose code is the escape with the next bytes of *src. */
+VEC_INLINE row_t row_get_escapes(uint8_t **src, row_t digits, row_t codes, uint8_t escape)
+{
+	row_t escaped = (row_t)(codes == escape);
+	uint32_t mask = row_mask(escaped);
+	row_t found = (row_t)spread_bytes(*src, mask);
+
+	*src += __builtin_popcount(mask);
+	return (digits & ~escaped) | found;
+}
+
+VEC_INLINE vec_t vec_of_row(row_t row)
+{
+	return row;
+}
+
+VEC_INLINE row_t vec_row(vec_t vec, unsigned int row)
+{
+	return vec;
+}
+
+/* As many rows as fit, `step` bytes apart. */
+VEC_INLINE vec_t vec_load_rows(const uint8_t *src, size_t step)
+{
+	return vec_load(src);
+}
+
+/* Appends the elements that are not zero to dst, and marks them in *kept. */
+VEC_INLINE uint8_t *vec_drop_zeros(uint8_t *dst, vec_t vec, uint64_t *kept, unsigned int size)
+{
+	__m256i v = (__m256i)vec, zero = (__m256i)ELEMENTWISE(size, vec, (vec_t){ 0 }, x == y);
+	__m128i halves[2] = { _mm256_castsi256_si128(v), _mm256_extracti128_si256(v, 1) };
+	uint32_t mask;
+
+	if (size == 1) {
+		*kept = mask = ~row_mask((row_t)zero);
+		UNROLL
+		for (size_t i = 0; i < 2; i++) {
+			dst = close_bytes(dst, halves[i], mask >> 16 * i);
+			dst = close_bytes(dst, _mm_srli_si128(halves[i], 8), mask >> (16 * i + 8));
+		}
+		return dst;
+	}
+	if (size == 2) {
+		mask = ~row_mask((row_t)_mm256_packs_epi16(zero, zero));
+		*kept = (mask & 0xff) | (mask >> 8 & 0xff00);
+		UNROLL
+		for (size_t i = 0; i < 2; i++) {
+			uint8_t half = mask >> 16 * i;
+
+			_mm_storeu_si128(
+				(__m128i *)dst,
+				_mm_shuffle_epi8(halves[i], widen_shuffle(&close_up[half])));
+			dst += 2 * (size_t)__builtin_popcount(half);
+		}
+		return dst;
+	}
+	mask = _mm256_movemask_ps((__m256)zero) ^ 0xff;
+	*kept = size == 4 ? mask : (uint32_t)_mm256_movemask_pd((__m256d)zero) ^ 0xf;
+	v = _mm256_permutevar8x32_epi32(v, _mm256_cvtepu8_epi32(load16(&close_up[mask])));
+	vec_store(dst, (vec_t)v);
+	return dst + 4 * (size_t)__builtin_popcount(mask);
+}
+
+/* Spreads the next elements of src over the lanes that are marked, with zeros between. */
+VEC_INLINE vec_t vec_restore_zeros(const uint8_t *src, uint64_t kept, unsigned int size)
+{
+	static const uint8_t doubled[16] = { 0x00, 0x03, 0x0c, 0x0f, 0x30, 0x33, 0x3c, 0x3f,
+					     0xc0, 0xc3, 0xcc, 0xcf, 0xf0, 0xf3, 0xfc, 0xff };
+	__m256i index;
+
+	if (size == 1)
+		return (vec_t)spread_bytes(src, kept);
+	if (size == 2) {
+		index = _mm256_set_m128i(widen_shuffle(&spread_out[kept >> 8]),
+					 widen_shuffle(&spread_out[kept & 0xff]));
+		return (vec_t)_mm256_shuffle_epi8(
+			load16_twice(src, src + 2 * (size_t)__builtin_popcount(kept & 0xff)),
+			index);
+	}
+	index = _mm256_cvtepi8_epi32(load16(&spread_out[size == 4 ? kept : doubled[kept]]));
+	return (vec_t)_mm256_andnot_si256(
+		_mm256_srai_epi32(index, 31),
+		_mm256_permutevar8x32_epi32((__m256i)vec_load(src), index));
+}
+
+/* Riffles the bytes of the first half of v with those of the second, in each 128-bit lane. */
+VEC_INLINE void riffle(vec_t *v, unsigned int size)
+{
+	vec_t old[PACK_SIZE_MAX];
+
+	UNROLL
+	for (size_t i = 0; i < size; i++)
+		old[i] = v[i];
+	UNROLL
+	for (size_t i = 0; i < size / 2; i++) {
+		v[2 * i] = (vec_t)_mm256_unpacklo_epi8((__m256i)old[i], (__m256i)old[size / 2 + i]);
+		v[2 * i + 1] =
+			(vec_t)_mm256_unpackhi_epi8((__m256i)old[i], (__m256i)old[size / 2 + i]);
+	}
+}
+
+/* Turns `size` vectors of elements into one vector for each of their bytes. */
+VEC_INLINE void vec_to_planes(vec_t *v, unsigned int size)
+{
+	__m256i old[PACK_SIZE_MAX];
+
+	UNROLL
+	for (size_t i = 0; i < size; i++)
+		old[i] = (__m256i)v[i];
+	UNROLL
+	for (size_t i = 0; i < size / 2; i++) {
+		v[2 * i] = (vec_t)_mm256_permute2x128_si256(old[i], old[size / 2 + i], 0x20);
+		v[2 * i + 1] = (vec_t)_mm256_permute2x128_si256(old[i], old[size / 2 + i], 0x31);
+	}
+	/* A riffle rotates the bits of a byte's index, and a lane holds 2^4 elements. */
+	UNROLL
+	for (unsigned int i = 0; i < 4; i++)
+		riffle(v, size);
+}
+
+VEC_INLINE void vec_from_planes(vec_t *v, unsigned int size)
+{
+	__m256i old[PACK_SIZE_MAX];
+
+	UNROLL
+	for (unsigned int i = 0; i < pack_size_log(size); i++)
+		riffle(v, size);
+	UNROLL
+	for (size_t i = 0; i < size; i++)
+		old[i] = (__m256i)v[i];
+	UNROLL
+	for (size_t i = 0; i < size / 2; i++) {
+		v[i] = (vec_t)_mm256_permute2x128_si256(old[2 * i], old[2 * i + 1], 0x20);
+		v[size / 2 + i] =
+			(vec_t)_mm256_permute2x128_si256(old[2 * i], old[2 * i + 1], 0x31);
+	}
+}
+
+/* A running sum. It starts from `carry`, with all else zero. */
+struct vec_scan {
+	vec_t carry;
+	vec_t totals; /* of each 128-bit lane of the vector before */
+};
+
+/* Adds to each element the sum that stands `lag` bytes before it: 1, 2, 4 or 8. */
+VEC_INLINE vec_t vec_scan(struct vec_scan *scan, vec_t vec, unsigned int lag, unsigned int size)
+{
+	uint64_t last = pack_repeat(0x0f0e0d0c0b0a0908ULL >> (64 - 8 * lag), lag);
+	vec_t totals, between;
+
+	if (lag <= 1)
+		vec = vec_add(vec, (vec_t)_mm256_slli_si256((__m256i)vec, 1), size);
+	if (lag <= 2)
+		vec = vec_add(vec, (vec_t)_mm256_slli_si256((__m256i)vec, 2), size);
+	if (lag <= 4)
+		vec = vec_add(vec, (vec_t)_mm256_slli_si256((__m256i)vec, 4), size);
+	vec = vec_add(vec, (vec_t)_mm256_slli_si256((__m256i)vec, 8), size);
+
+	/* Each lane's carry gains the two lanes before it, so no slow shuffle waits on the carry.
+	 */
+	totals = (vec_t)_mm256_shuffle_epi8((__m256i)vec, (__m256i)vec_repeat(last, 8));
+	between = (vec_t)_mm256_permute2x128_si256((__m256i)scan->totals, (__m256i)totals, 0x21);
+	scan->carry = vec_add(scan->carry, vec_add(scan->totals, between, size), size);
+	scan->totals = totals;
+	return vec_add(vec, scan->carry, size);
+}
+
+#include "codec/pack/vec_planes.h"
+#include "codec/pack/vec_values.h"
+
+const struct pack_form pack_form_avx2 = { .name = "avx2", .usable = avx2_usable, VEC_STAGES };
+#endif /* __x86_64__ */

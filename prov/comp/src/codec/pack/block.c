@@ -1,0 +1,187 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* One block of pack in a given mode: its layout, its checks, and the order of the stages. */
+#include "codec/pack/pack.h"
+
+#define SEGMENTS_MAX (PACK_BLOCK / PACK_SEGMENT)
+
+static uint8_t *work_plane(struct pack_work *work, const struct pack_mode *mode, size_t plane)
+{
+	return work->planes + plane * (PACK_BLOCK >> pack_size_log(mode->size));
+}
+
+/* With copies of the base before them, the first values need no case of their own. */
+static void fill_history(const struct pack_mode *mode, uint8_t *history)
+{
+	uint64_t copies = pack_repeat(mode->base, mode->size);
+
+	for (size_t i = 0; i < PACK_HISTORY; i += sizeof(copies))
+		memcpy(history + i, &copies, sizeof(copies));
+}
+
+/* Whether a plane that was taken for noise still looks like it. */
+static bool still_noise(const struct pack_form *form, const uint8_t *plane, size_t count)
+{
+	uint8_t kind;
+
+	return count >= PACK_SEGMENT &&
+	       form->classify(plane + count - PACK_SEGMENT, PACK_SEGMENT, &kind) == PACK_SEGMENT;
+}
+
+size_t pack_block_encode(const struct pack_form *form, struct pack_work *work,
+			 struct pack_mode *mode, const uint8_t *src, size_t len, uint8_t *dst)
+{
+	uint8_t *values = work->values + PACK_HISTORY, *planes[PACK_SIZE_MAX], *kinds, *noise;
+	size_t count, segments, bodies = 0, trusted = mode->noise;
+	struct pack_cursor cursor = { .end = dst + len - 1 };
+	struct pack_layout at;
+	uint16_t word;
+
+	if (len <= 2U + mode->size + mode->skip)
+		return len;
+	at = pack_layout_of(mode, len);
+	count = form->gather(mode, src + mode->skip, at.elements, dst + at.bitmap, values);
+	segments = pack_segments(count);
+	if (mode->order)
+		mode->base = count ? pack_load(values, mode->size) : 0;
+	fill_history(mode, work->values);
+
+	noise = dst + at.noise;
+	for (size_t p = 0; p < mode->size; p++)
+		planes[p] = p < trusted ? noise + p * count : work_plane(work, mode, p);
+	form->split(mode, values, count, planes, src + len);
+
+	kinds = noise + trusted * count;
+	for (size_t p = trusted; p < mode->size; p++) {
+		size_t plane_len;
+
+		if (count % PACK_SEGMENT)
+			memset(planes[p] + count, 0, segments * PACK_SEGMENT - count);
+		plane_len = form->classify(planes[p], count, kinds + (p - mode->noise) * segments);
+		if (p == mode->noise && plane_len == count) {
+			memcpy(kinds, planes[p], count);
+			kinds += count;
+			mode->noise++;
+		} else {
+			bodies += plane_len;
+		}
+	}
+
+	cursor.body = kinds + (mode->size - mode->noise) * segments;
+	if ((size_t)(cursor.body - dst) + bodies >= len)
+		goto store;
+	cursor.escapes = cursor.body + bodies;
+	for (size_t p = mode->noise; p < mode->size; p++, kinds += segments) {
+		if (!form->put(planes[p], count, kinds, &cursor))
+			goto store;
+	}
+
+	word = pack_mode_word(mode);
+	memcpy(dst, &word, sizeof(word));
+	for (size_t i = 0; i < mode->size; i++)
+		dst[sizeof(word) + i] = mode->base >> 8 * i;
+	for (size_t i = 0; i < mode->skip; i++)
+		dst[at.head + i] = src[i];
+	for (size_t i = 0; i < at.tail_len; i++)
+		dst[at.tail + i] = src[len - at.tail_len + i];
+
+	if (trusted && !still_noise(form, planes[0], count))
+		mode->noise = 0;
+	else if (trusted > 1 && !still_noise(form, planes[trusted - 1], count))
+		mode->noise = trusted - 1;
+	return cursor.escapes - dst;
+
+store:
+	mode->noise = 0;
+	return len;
+}
+
+/* Counts the elements that a bitmap keeps. Fails if it marks any past the last. */
+static bool count_kept(const uint8_t *bitmap, size_t elements, size_t *count)
+{
+	size_t bytes = (elements + 7) / 8, i = 0;
+
+	if (elements % 8 && bitmap[bytes - 1] >> elements % 8)
+		return false;
+	*count = 0;
+	for (; i + 8 <= bytes; i += 8)
+		*count += __builtin_popcountll(pack_load(bitmap + i, 8));
+	for (; i < bytes; i++)
+		*count += __builtin_popcount(bitmap[i]);
+	return true;
+}
+
+/* Adds the bodies of one plane to *pos. Fails on a kind that the format lacks. */
+static bool measure_plane(const uint8_t *kinds, size_t count, size_t *pos)
+{
+	bool valid = true;
+
+	for (size_t first = 0; first < count; first += PACK_SEGMENT, kinds++) {
+		valid &= pack_kind_valid(*kinds);
+		*pos += pack_body_len(*kinds, pack_segment_digits(count, first));
+	}
+	return valid;
+}
+
+bool pack_block_decode(const struct pack_form *form, struct pack_work *work, const uint8_t *src,
+		       size_t len, uint8_t *dst, size_t plain_len)
+{
+	const uint8_t *planes[PACK_SIZE_MAX];
+	struct pack_cursor cursor = { .end = src + len };
+	size_t count, segments, coded, pos;
+	uint8_t kinds[SEGMENTS_MAX];
+	struct pack_layout at;
+	struct pack_mode mode;
+
+	if (len < 2 || !pack_mode_parse(pack_load(src, 2), &mode) || mode.skip > plain_len)
+		return false;
+	at = pack_layout_of(&mode, plain_len);
+	if (at.noise > len)
+		return false;
+	mode.base = pack_load(src + 2, mode.size);
+	count = at.elements;
+	if (mode.zeros && !count_kept(src + at.bitmap, at.elements, &count))
+		return false;
+
+	segments = pack_segments(count);
+	coded = mode.size - mode.noise;
+	pos = at.noise + mode.noise * count;
+	if (pos + coded * segments > len)
+		return false;
+	/* The fixed length makes this one move; the slack covers what it takes too much. */
+	memcpy(kinds, src + pos, sizeof(kinds));
+	pos += coded * segments;
+	cursor.body = (uint8_t *)src + pos;
+	for (size_t p = 0; p < coded; p++) {
+		if (!measure_plane(kinds + p * segments, count, &pos))
+			return false;
+	}
+	if (pos > len)
+		return false;
+	cursor.escapes = (uint8_t *)src + pos;
+
+	for (size_t p = 0; p < mode.noise; p++)
+		planes[p] = src + at.noise + p * count;
+	for (size_t p = 0; p < coded; p++) {
+		uint8_t *plane = work_plane(work, &mode, p);
+
+		if (!form->get(plane, count, kinds + p * segments, &cursor))
+			return false;
+		planes[mode.noise + p] = plane;
+	}
+	if (cursor.escapes != cursor.end)
+		return false;
+
+	if (mode.zeros) {
+		/* dst is free until the scatter, and takes the merge's leavings. */
+		form->merge(&mode, planes, count, dst, work->values);
+		form->scatter(mode.size, work->values, src + at.bitmap, at.elements,
+			      dst + mode.skip);
+	} else {
+		form->merge(&mode, planes, count, work->values, dst + mode.skip);
+	}
+	for (size_t i = 0; i < mode.skip; i++)
+		dst[i] = src[at.head + i];
+	for (size_t i = 0; i < at.tail_len; i++)
+		dst[plain_len - at.tail_len + i] = src[at.tail + i];
+	return true;
+}

@@ -1,0 +1,158 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The stages of pack that each instruction set provides. All forms give the same results, so every
+ * choice that the encoder builds on them comes out the same on every CPU.
+ */
+#ifndef COMP_PACK_FORM_H
+#define COMP_PACK_FORM_H
+
+#include <stddef.h>
+#include <string.h>
+
+#include "codec/pack/format.h"
+
+enum {
+	/* Bytes before a value that its prediction may draw on. */
+	PACK_HISTORY = PACK_ORDER_MAX * PACK_STRIDE_MAX * PACK_SIZE_MAX,
+	/* Bytes past the end of a buffer that a stage may touch, unless it is said to be exact. */
+	PACK_SLACK = 512,
+	/* The most rows in a sample, so that their weights add up within a byte. */
+	PACK_SAMPLE_ROWS = 24,
+	/* Rows of a segment that its width is judged by. */
+	PACK_PROBES = 3,
+};
+
+/* An even number of rows of PACK_ROW bytes, each with PACK_HISTORY readable bytes before it. */
+struct pack_sample {
+	const uint8_t *first;
+	size_t step;
+	unsigned int rows;
+};
+
+/* The next segment body and the next escape byte. The decoder only reads through these. */
+struct pack_cursor {
+	uint8_t *body;
+	uint8_t *escapes;
+	const uint8_t *end;
+};
+
+struct pack_form {
+	const char *name;
+	bool (*usable)(void);
+
+	/*
+	 * Sums pack_digit_weight() over the digits that mode makes of a sample, by byte position
+	 * modulo 8. The stride may be anything that the history allows. Exact.
+	 */
+	void (*weigh)(const struct pack_mode *mode, const struct pack_sample *sample,
+		      uint16_t weights[8]);
+
+	/* Elements to values: drops zeros and folds. Returns the count. Exact in src. */
+	size_t (*gather)(const struct pack_mode *mode, const uint8_t *src, size_t elements,
+			 uint8_t *bitmap, uint8_t *values);
+	/*
+	 * Values, whose history holds copies of the base, to planes of digits. The planes may lie
+	 * end to end. `ahead` is the block that is wanted next, and is only prefetched.
+	 */
+	void (*split)(const struct pack_mode *mode, const uint8_t *values, size_t count,
+		      uint8_t *const planes[], const uint8_t *ahead);
+	/* Picks kinds for a plane padded with zeros to whole segments. Returns the bodies' length.
+	 */
+	size_t (*classify)(const uint8_t *plane, size_t count, uint8_t *kinds);
+	/* Writes a plane's bodies, exactly, and its escapes. Fails once these pass at->end. */
+	bool (*put)(const uint8_t *plane, size_t count, const uint8_t *kinds,
+		    struct pack_cursor *at);
+
+	/* Undoes put, given valid kinds and bodies within bounds. Fails on bad input. */
+	bool (*get)(uint8_t *plane, size_t count, const uint8_t *kinds, struct pack_cursor *at);
+	/* Undoes split and the fold. `spare` is room for as many values. */
+	void (*merge)(const struct pack_mode *mode, const uint8_t *const planes[], size_t count,
+		      uint8_t *spare, uint8_t *values);
+	/* Puts the zeros back. */
+	void (*scatter)(unsigned int size, const uint8_t *values, const uint8_t *bitmap,
+			size_t elements, uint8_t *dst);
+};
+
+extern const struct pack_form pack_form_scalar;
+#ifdef __x86_64__
+extern const struct pack_form pack_form_avx2;
+extern const struct pack_form pack_form_avx512;
+#endif
+
+static inline uint64_t pack_load(const uint8_t *src, unsigned int size)
+{
+	uint16_t u16;
+	uint32_t u32;
+	uint64_t u64;
+
+	switch (size) {
+	case 1:
+		return *src;
+	case 2:
+		memcpy(&u16, src, sizeof(u16));
+		return u16;
+	case 4:
+		memcpy(&u32, src, sizeof(u32));
+		return u32;
+	default:
+		memcpy(&u64, src, sizeof(u64));
+		return u64;
+	}
+}
+
+/* Eight bytes filled with copies of a value. */
+static inline uint64_t pack_repeat(uint64_t value, unsigned int size)
+{
+	for (unsigned int bits = 8 * size; bits < 64; bits *= 2)
+		value |= value << bits;
+	return value;
+}
+
+static inline unsigned int pack_digit_magnitude(uint8_t digit)
+{
+	return digit < 128 ? digit : 256 - digit;
+}
+
+/* Roughly the bits that a digit costs among others like it. */
+static inline unsigned int pack_digit_weight(uint8_t digit)
+{
+	return digit ? 34 - __builtin_clz(pack_digit_magnitude(digit)) : 0;
+}
+
+/* The offset in a segment, of which this many rows hold digits, of one of its probed rows. */
+static inline size_t pack_probe_offset(unsigned int rows, unsigned int probe)
+{
+	return (size_t)(rows * (2 * probe + 1) / (2 * PACK_PROBES)) * PACK_ROW;
+}
+
+/*
+ * The kind for a segment that is not sparse. At its best width it would take low_cost bytes over
+ * PACK_PROBES, and all its digits end in `trailing` zero bits.
+ */
+static inline uint8_t pack_dense_kind(unsigned int digits, unsigned int width,
+				      unsigned int low_cost, unsigned int trailing)
+{
+	/* A raw segment is much the fastest, so the others have to beat it by a margin. */
+	unsigned int raw_cost = PACK_PROBES * (digits - digits / 16);
+	unsigned int high_cost = PACK_PROBES * PACK_ROW * (8 - trailing);
+
+	if (high_cost <= low_cost && high_cost < raw_cost)
+		return PACK_HIGH + 8 - trailing;
+	return low_cost < raw_cost ? PACK_LOW + width : PACK_RAW;
+}
+
+/* Fills a segment from the body of a sparse one. Fails unless the positions rise. */
+static inline bool pack_get_sparse(uint8_t *segment, const uint8_t *body, unsigned int listed)
+{
+	int last = -1;
+
+	for (; listed; listed--, body += 2) {
+		if (body[0] <= last)
+			return false;
+		last = body[0];
+		segment[last] = body[1];
+	}
+	return true;
+}
+
+#endif /* COMP_PACK_FORM_H */

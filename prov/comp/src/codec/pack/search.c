@@ -1,0 +1,385 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The search for pack's mode. Plain byte differences show how the data repeats, which leaves a
+ * stride and a skip to try for each element size; the best size then tries predictors.
+ */
+#include "codec/pack/pack.h"
+
+/* Costs are in bits for 256 bytes of data. */
+#define COST_STORED 2048
+/* What a slower switch has to save. */
+#define PRICE_ORDER 12
+#define PRICE_FOLD 4
+#define PRICE_SKIP 24
+#define PRICE_ZEROS 16
+
+#define SHORT_INPUT 512
+#define PIECES 4
+#define PIECE_LEN 512
+#define PIVOT_SAMPLES 7
+#define CENTRE_REACH 24
+
+struct search {
+	const struct pack_form *form;
+	enum pack_effort effort;
+	const uint8_t *data;
+	size_t len;
+	struct pack_sample sample;
+};
+
+struct trial {
+	struct pack_mode mode;
+	unsigned int cost;
+	unsigned int price; /* the cost plus what speaks against the mode */
+	uint16_t weights[8];
+};
+
+static unsigned int min_uint(unsigned int a, unsigned int b)
+{
+	return a < b ? a : b;
+}
+
+/* data has PACK_HISTORY readable bytes before it, and room for a row at any skip. */
+static void search_aim(struct search *search, const uint8_t *data, size_t len)
+{
+	size_t rows = search->effort == PACK_QUICK ? 8 : 16;
+	size_t span = len > PACK_ROW + 8 ? len - PACK_ROW - 8 : 0;
+	size_t words = span / 8 / (search->effort == PACK_QUICK ? 7 : 15);
+
+	/* An odd step keeps the rows from falling in with a grid's. */
+	if (words && words % 2 == 0)
+		words--;
+	search->data = data;
+	search->len = len;
+	search->sample = (struct pack_sample){ data, 8 * words, rows };
+}
+
+/* The weight of a plane, scaled as if it filled 256 bytes. */
+static inline unsigned int plane_weight(const struct search *search, const uint16_t *weights,
+					unsigned int size, unsigned int plane)
+{
+	unsigned int sum = 0;
+
+	for (unsigned int i = plane; i < 8; i += size)
+		sum += weights[i];
+	return sum * size >> (search->effort != PACK_QUICK);
+}
+
+/* A plane costs about a bit more than its digits weigh, or three times as much when sparse. */
+static inline unsigned int sized_cost(const struct search *search, const uint16_t *weights,
+				      unsigned int size)
+{
+	unsigned int cost = 0;
+
+	for (unsigned int plane = 0; plane < size; plane++) {
+		unsigned int weight = plane_weight(search, weights, size, plane);
+
+		cost += min_uint(min_uint(3 * weight, weight + 256), COST_STORED);
+	}
+	return cost / size;
+}
+
+static unsigned int cost_of(const struct search *search, const uint16_t *weights, unsigned int size)
+{
+	switch (size) {
+	case 1:
+		return sized_cost(search, weights, 1);
+	case 2:
+		return sized_cost(search, weights, 2);
+	case 4:
+		return sized_cost(search, weights, 4);
+	default:
+		return sized_cost(search, weights, 8);
+	}
+}
+
+static void run_trial(const struct search *search, struct trial *trial)
+{
+	const struct pack_mode *mode = &trial->mode;
+	struct pack_sample sample = search->sample;
+
+	sample.first += mode->skip;
+	search->form->weigh(mode, &sample, trial->weights);
+	trial->cost = cost_of(search, trial->weights, mode->size);
+	trial->price = trial->cost + mode->order * PRICE_ORDER + (mode->fold ? PRICE_FOLD : 0) +
+		       (mode->skip ? PRICE_SKIP : 0);
+}
+
+static bool try_mode(const struct search *search, struct pack_mode mode, struct trial *best)
+{
+	struct trial trial = { .mode = mode };
+
+	run_trial(search, &trial);
+	if (trial.price >= best->price)
+		return false;
+	*best = trial;
+	return true;
+}
+
+/* An element starts where a quiet byte, the top of the one before, is followed by a noisy one. */
+static unsigned int find_skip(const struct search *search, const uint16_t *weights,
+			      unsigned int size)
+{
+	int last = (int)plane_weight(search, weights, size, size - 1), steepest = 0;
+	unsigned int skip = 0;
+
+	for (unsigned int plane = 0; plane < size; plane++) {
+		int weight = (int)plane_weight(search, weights, size, plane);
+
+		if (weight - last > steepest) {
+			steepest = weight - last;
+			skip = plane;
+		}
+		last = weight;
+	}
+	return skip;
+}
+
+/* Finds the size, stride, skip and fold that suit first differences. Fails on noise. */
+static bool find_shape(const struct search *search, struct trial *best)
+{
+	/* The commonest first. */
+	static const uint8_t lags[] = { 8, 4, 2, 1, 24, 12, 16, 3, 6, 32, 20, 28, 40, 48, 56, 64 };
+	size_t tried = search->effort == PACK_QUICK ? 8 : sizeof(lags);
+	struct pack_mode bytes = { .size = 1, .order = 1 };
+	unsigned int prices[4] = { ~0U, ~0U, ~0U, ~0U }, picks[4] = { 0 }, lowest = ~0U;
+	uint16_t weights[sizeof(lags)][8];
+
+	for (size_t i = 0; i < tried; i++) {
+		bytes.stride = lags[i];
+		search->form->weigh(&bytes, &search->sample, weights[i]);
+	}
+#pragma GCC unroll 4
+	for (unsigned int log = 0; log < 4; log++) {
+		for (size_t i = 0; i < tried; i++) {
+			unsigned int stride = lags[i] >> log, price;
+
+			if (stride << log != lags[i] || stride > PACK_STRIDE_MAX)
+				continue;
+			price = sized_cost(search, weights[i], 1 << log);
+			lowest = min_uint(lowest, price);
+			price += stride > 1 ? price / 64 + 2 * stride : 0;
+			if (price < prices[log]) {
+				prices[log] = price;
+				picks[log] = i;
+			}
+		}
+	}
+	if (lowest > COST_STORED - COST_STORED / 64)
+		return false;
+
+	best->price = ~0U;
+	for (int log = 3; log >= 0; log--) {
+		struct pack_mode mode = { .size = 1 << log, .order = 1 };
+		unsigned int skip;
+
+		/* Carries and the fold only make up so much. */
+		if (prices[log] > lowest + lowest / 8 + 48)
+			continue;
+		mode.stride = lags[picks[log]] >> log;
+		skip = find_skip(search, weights[picks[log]], mode.size);
+		for (;; mode.skip = skip) {
+			mode.fold = false;
+			try_mode(search, mode, best);
+			mode.fold = true;
+			if (log)
+				try_mode(search, mode, best);
+			if (mode.skip == skip)
+				break;
+		}
+	}
+	return true;
+}
+
+static inline uint64_t value_at(const uint8_t *at, unsigned int size, bool fold)
+{
+	uint64_t value = pack_load(at, size);
+
+	return fold ? pack_fold(value, size) : value;
+}
+
+/* The bytes between `count` elements that are spread over the data. */
+static size_t spread(const struct search *search, const struct pack_mode *mode, size_t count)
+{
+	size_t step = ((search->len - mode->skip) >> pack_size_log(mode->size)) / count;
+
+	return (step ? (step - 1) | 1 : 0) * mode->size;
+}
+
+/* The median of a few values, ordered around the first, since values wrap. */
+static uint64_t find_pivot(const struct search *search, const struct pack_mode *mode)
+{
+	size_t step = spread(search, mode, PIVOT_SAMPLES), spare = 64 - 8 * mode->size;
+	const uint8_t *at = search->data + mode->skip;
+	uint64_t first = value_at(at, mode->size, mode->fold);
+	int64_t offsets[PIVOT_SAMPLES], median = INT64_MIN;
+
+	for (size_t i = 0; i < PIVOT_SAMPLES; i++, at += step)
+		offsets[i] = (int64_t)((value_at(at, mode->size, mode->fold) - first) << spare);
+	for (size_t i = 0; i < PIVOT_SAMPLES; i++) {
+		size_t below = 0;
+
+		for (size_t j = 0; j < PIVOT_SAMPLES; j++)
+			below += offsets[j] < offsets[i];
+		if (below <= PIVOT_SAMPLES / 2 && offsets[i] > median)
+			median = offsets[i];
+	}
+	return ((first << spare) + (uint64_t)median) >> spare;
+}
+
+/* Returns the shift of a plane's digits at which a low segment holds them in the fewest bits. */
+static int find_centre(const struct search *search, const struct pack_mode *mode,
+		       unsigned int plane)
+{
+	size_t count = min_uint(search->effort == PACK_QUICK ? 96 : 384,
+				(search->len - mode->skip) >> pack_size_log(mode->size));
+	size_t step = count ? spread(search, mode, count) : 0;
+	uint16_t seen[256] = { 0 }, below[2 * CENTRE_REACH + 2] = { 0 };
+	const uint8_t *at = search->data + mode->skip;
+	unsigned int best = ~0U;
+
+	for (size_t i = 0; i < count; i++, at += step) {
+		uint64_t value = value_at(at, mode->size, mode->fold);
+
+		seen[(uint8_t)((value - mode->base + PACK_DIGIT_BIAS) >> 8 * plane)]++;
+	}
+	for (int i = 0; i <= 2 * CENTRE_REACH; i++)
+		below[i + 1] = below[i] + seen[128 - CENTRE_REACH + i];
+	for (unsigned int width = 1; width <= 5; width++) {
+		int half = (int)pack_zero_code(width), reach = (int)min_uint(half + 1, 8);
+
+		for (int centre = CENTRE_REACH - reach; centre <= CENTRE_REACH + reach; centre++) {
+			unsigned int inside = below[centre + half + 1] - below[centre - half];
+			unsigned int bits = width * count + 8 * (count - inside);
+
+			best = min_uint(best, bits << 8 | centre);
+		}
+	}
+	return (int)(best & 0xff) - CENTRE_REACH;
+}
+
+/* Moves the base from the median to where the window of the busiest narrow plane catches most. */
+static void centre_base(const struct search *search, struct trial *trial)
+{
+	struct pack_mode *mode = &trial->mode;
+	unsigned int key = 0, key_weight = 0;
+
+	for (unsigned int plane = 0; plane < mode->size; plane++) {
+		unsigned int weight = plane_weight(search, trial->weights, mode->size, plane);
+
+		if (weight > COST_STORED * 7 / 8) {
+			/* With 0x80 here, a noisy byte never carries into the one above. */
+			mode->base = (mode->base & ~(0xffULL << 8 * plane)) | 0x80ULL << 8 * plane;
+		} else if (weight > key_weight) {
+			key = plane;
+			key_weight = weight;
+		}
+	}
+	if (key_weight)
+		mode->base += (uint64_t)find_centre(search, mode, key) << 8 * key;
+	mode->base &= ~0ULL >> (64 - 8 * mode->size);
+}
+
+/* Starts from first differences, and tries higher orders and none. */
+static void find_order(const struct search *search, struct trial *best)
+{
+	struct pack_mode mode = best->mode;
+
+	do
+		mode.order++;
+	while (mode.order <= PACK_ORDER_MAX && try_mode(search, mode, best));
+	if (best->mode.order > 1)
+		return;
+
+	mode.order = 0;
+	mode.stride = 1;
+	mode.base = find_pivot(search, &mode);
+	/* The base has yet to be centred, which is worth about this much. */
+	best->price += best->cost / 32;
+	if (!try_mode(search, mode, best))
+		best->price -= best->cost / 32;
+}
+
+static bool has_zeros(const struct search *search, const struct pack_mode *mode)
+{
+	size_t step = spread(search, mode, 32), zeros = 0;
+
+	for (size_t i = 0; i < 32; i++)
+		zeros += !pack_load(search->data + mode->skip + i * step, mode->size);
+	return zeros >= 2;
+}
+
+/* Tries the same shape on a few pieces with their zeros dropped. */
+static void try_zeros(const struct search *search, struct trial *best)
+{
+	uint8_t values[PACK_HISTORY + PIECES * PIECE_LEN + PACK_SLACK], bitmap[PIECE_LEN / 8 + 8];
+	struct trial trial = { .mode = { .size = best->mode.size, .zeros = true }, .price = ~0U };
+	size_t len = search->len - best->mode.skip, step = len / PIECES & ~7UL, kept = 0;
+	size_t size = trial.mode.size, piece = min_uint(step, PIECE_LEN);
+	uint8_t *data = values + PACK_HISTORY;
+	struct pack_mode mode = trial.mode;
+	struct search dense = *search;
+
+	if (!piece)
+		return;
+	for (size_t i = 0; i < PIECES; i++) {
+		const uint8_t *at =
+			search->data + best->mode.skip + i * step + (step - piece) / 16 * 8;
+
+		kept += size * search->form->gather(&mode, at, piece / size, bitmap, data + kept);
+	}
+	if (kept < PACK_HISTORY + 2 * PACK_ROW) {
+		/* Too few to judge, and too few to matter. */
+		trial.mode.stride = 1;
+		trial.cost = trial.price = COST_STORED;
+	} else {
+		memcpy(values, data + kept - PACK_HISTORY, PACK_HISTORY);
+		search_aim(&dense, data + PACK_ROW, kept - PACK_ROW);
+		mode.order = 1;
+		mode.stride = best->mode.stride;
+		try_mode(&dense, mode, &trial);
+		mode.fold = size > 1;
+		try_mode(&dense, mode, &trial);
+		find_order(&dense, &trial);
+	}
+
+	trial.cost = trial.cost * kept / (PIECES * piece) + 256 / size;
+	trial.price = trial.price * kept / (PIECES * piece) + 256 / size + PRICE_ZEROS;
+	if (trial.price >= best->price)
+		return;
+	if (!trial.mode.order && dense.data != search->data)
+		centre_base(&dense, &trial);
+	trial.mode.skip = best->mode.skip;
+	*best = trial;
+}
+
+size_t pack_search(const struct pack_form *form, const uint8_t *src, size_t len,
+		   enum pack_effort effort, struct pack_mode *mode)
+{
+	struct search search = { .form = form, .effort = effort };
+	uint8_t padded[PACK_HISTORY + SHORT_INPUT];
+	struct trial best = { .mode = { .size = 1, .stride = 1 } };
+	size_t expected;
+
+	*mode = best.mode;
+	if (len < 2 * PACK_SIZE_MAX)
+		return len;
+	if (len < SHORT_INPUT) {
+		memset(padded, 0, sizeof(padded));
+		search_aim(&search, memcpy(padded + PACK_HISTORY, src, len), len);
+	} else {
+		search_aim(&search, src + PACK_HISTORY, len - PACK_HISTORY);
+	}
+
+	if (!find_shape(&search, &best))
+		return len;
+	find_order(&search, &best);
+	if (has_zeros(&search, &best.mode))
+		try_zeros(&search, &best);
+	if (!best.mode.order && !best.mode.zeros)
+		centre_base(&search, &best);
+
+	*mode = best.mode;
+	expected = len * best.cost / COST_STORED + len / PACK_SEGMENT + 4 + mode->size;
+	return expected < len ? expected : len;
+}

@@ -1,0 +1,112 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Vector types and the arithmetic that the compiler can supply by itself. A row is PACK_ROW bytes
+ * on every CPU; a vec is VEC_BYTES. Wherever a size or a width is passed, it is a constant.
+ */
+#ifndef COMP_PACK_VEC_H
+#define COMP_PACK_VEC_H
+
+#include "codec/pack/form.h"
+
+#define VEC_INLINE static inline __attribute__((always_inline)) VEC_TARGET
+#define VEC_STAGE static VEC_TARGET
+#define UNROLL _Pragma("GCC unroll 8")
+
+typedef uint16_t words_t __attribute__((vector_size(16)));
+typedef uint8_t row_t __attribute__((vector_size(PACK_ROW)));
+typedef uint16_t row16_t __attribute__((vector_size(PACK_ROW)));
+typedef uint8_t vec_t __attribute__((vector_size(VEC_BYTES)));
+typedef uint16_t vec16_t __attribute__((vector_size(VEC_BYTES)));
+typedef uint32_t vec32_t __attribute__((vector_size(VEC_BYTES)));
+typedef uint64_t vec64_t __attribute__((vector_size(VEC_BYTES)));
+
+/* GCC splits a vector that memcpy moves, where it keeps an unaligned access whole. */
+typedef row_t row_unaligned_t __attribute__((aligned(1), may_alias));
+typedef vec_t vec_unaligned_t __attribute__((aligned(1), may_alias));
+
+VEC_INLINE row_t row_load(const uint8_t *src)
+{
+	return *(const row_unaligned_t *)src;
+}
+
+VEC_INLINE void row_store(uint8_t *dst, row_t row)
+{
+	*(row_unaligned_t *)dst = row;
+}
+
+/* These two shift pairs of bytes, so the caller masks whatever crosses over. */
+VEC_INLINE row_t row_shl(row_t row, unsigned int bits)
+{
+	return (row_t)((row16_t)row << bits);
+}
+
+VEC_INLINE row_t row_shr(row_t row, unsigned int bits)
+{
+	return (row_t)((row16_t)row >> bits);
+}
+
+VEC_INLINE vec_t vec_load(const uint8_t *src)
+{
+	return *(const vec_unaligned_t *)src;
+}
+
+VEC_INLINE void vec_store(uint8_t *dst, vec_t vec)
+{
+	*(vec_unaligned_t *)dst = vec;
+}
+
+VEC_INLINE vec_t vec_repeat(uint64_t value, unsigned int size)
+{
+	return (vec_t)((vec64_t){ 0 } + pack_repeat(value, size));
+}
+
+/* Evaluates `result` with x and y as a and b in elements of `size` bytes. */
+#define BY_SIZE(type, a, b, result) \
+	({ \
+		type x = (type)(a), y = (type)(b); \
+		(vec_t)(result); \
+	})
+#define ELEMENTWISE(size, a, b, result) \
+	((size) == 1   ? BY_SIZE(vec_t, a, b, result) \
+	 : (size) == 2 ? BY_SIZE(vec16_t, a, b, result) \
+	 : (size) == 4 ? BY_SIZE(vec32_t, a, b, result) \
+		       : BY_SIZE(vec64_t, a, b, result))
+
+VEC_INLINE vec_t vec_add(vec_t a, vec_t b, unsigned int size)
+{
+	return ELEMENTWISE(size, a, b, x + y);
+}
+
+VEC_INLINE vec_t vec_sub(vec_t a, vec_t b, unsigned int size)
+{
+	return ELEMENTWISE(size, a, b, x - y);
+}
+
+VEC_INLINE vec_t vec_fold(vec_t vec, unsigned int size)
+{
+	return ELEMENTWISE(size, vec, vec, x << 1 | y >> (8 * sizeof(y[0]) - 1));
+}
+
+VEC_INLINE vec_t vec_unfold(vec_t vec, unsigned int size)
+{
+	return ELEMENTWISE(size, vec, vec, x >> 1 | y << (8 * sizeof(y[0]) - 1));
+}
+
+/* Calls fn with the size, or the order, as a last argument that is a constant. */
+#define WITH_SIZE(size, fn, ...) \
+	((size) == 1   ? fn(__VA_ARGS__, 1) \
+	 : (size) == 2 ? fn(__VA_ARGS__, 2) \
+	 : (size) == 4 ? fn(__VA_ARGS__, 4) \
+		       : fn(__VA_ARGS__, 8))
+#define WITH_ORDER(order, fn, ...) \
+	((order) == 0	? fn(__VA_ARGS__, 0) \
+	 : (order) == 1 ? fn(__VA_ARGS__, 1) \
+	 : (order) == 2 ? fn(__VA_ARGS__, 2) \
+			: fn(__VA_ARGS__, 3))
+
+/* The members of a struct pack_form that vec_planes.h and vec_values.h supply. */
+#define VEC_STAGES \
+	.weigh = vec_weigh, .gather = vec_gather, .split = vec_split, .classify = vec_classify, \
+	.put = vec_put, .get = vec_get, .merge = vec_merge, .scatter = vec_scatter
+
+#endif /* COMP_PACK_VEC_H */

@@ -1,0 +1,257 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The stages between planes and coded segments, written once over a form's row primitives. */
+#ifndef COMP_PACK_VEC_PLANES_H
+#define COMP_PACK_VEC_PLANES_H
+
+#include "codec/pack/vec.h"
+
+/* Word w - 1 is the number of probed digits that escape at width w. */
+VEC_INLINE words_t count_escapes(const uint8_t *segment, unsigned int rows)
+{
+	/* A two-bit counter for each width, which three probes cannot overflow. */
+	static const uint8_t narrow[16] = { 0, 0x01, 0x05, 0x05, 0x15, 0x15, 0x15, 0x15, 0x55 };
+	static const uint8_t wide[16] = { 0, 0x01, 0x05, 0x05, 0x15, 0x15, 0x15, 0x15, 0x15 };
+	row_t counters[2] = { 0 }, counts[8] = { 0 };
+
+	UNROLL
+	for (unsigned int probe = 0; probe < PACK_PROBES; probe++) {
+		row_t magnitude = row_abs(row_load(segment + pack_probe_offset(rows, probe)));
+
+		counters[0] += row_lookup(narrow, row_min(magnitude, (row_t){ 0 } + 8));
+		counters[1] += row_lookup(wide, row_shr(magnitude, 4) & 15);
+	}
+	UNROLL
+	for (unsigned int i = 0; i < 7; i++)
+		counts[i] = row_shr(counters[i / 4], i % 4 * 2) & 3;
+	return row_sums(counts);
+}
+
+VEC_INLINE uint32_t row_nonzero(const uint8_t *row)
+{
+	return ~row_mask((row_t)(row_load(row) == 0));
+}
+
+VEC_INLINE uint8_t segment_kind(const uint8_t *segment, unsigned int digits)
+{
+	const words_t widths = { 1, 2, 3, 4, 5, 6, 7, 100 };
+	uint16_t rows = (digits + PACK_ROW - 1) / PACK_ROW;
+	unsigned int least, width, trailing = 0, nonzero = 0;
+	row_t bits = { 0 };
+
+	UNROLL
+	for (size_t row = 0; row < PACK_ROWS; row++)
+		bits |= row_load(segment + row * PACK_ROW);
+	if (!row_mask(row_shl(bits, 7))) {
+		if (row_mask((row_t)(bits == 0)) == UINT32_MAX)
+			return PACK_SPARSE;
+		do
+			trailing++;
+		while (!row_mask(row_shl(bits, 7 - trailing)));
+	}
+
+	least = words_least(widths * (PACK_PROBES * PACK_ROW) +
+			    count_escapes(segment, rows) * rows);
+	width = (least >> 16) + 1;
+	if (width == 1) {
+		UNROLL
+		for (size_t row = 0; row < PACK_ROWS; row++)
+			nonzero += __builtin_popcount(row_nonzero(segment + row * PACK_ROW));
+		if (nonzero <= PACK_SPARSE_MAX && 2 * nonzero < digits)
+			return PACK_SPARSE + nonzero;
+	}
+	return pack_dense_kind(digits, width, least & 0xffff, trailing);
+}
+
+VEC_STAGE size_t vec_classify(const uint8_t *plane, size_t count, uint8_t *kinds)
+{
+	size_t len = 0;
+
+	for (; count >= PACK_SEGMENT; count -= PACK_SEGMENT, plane += PACK_SEGMENT, kinds++) {
+		*kinds = segment_kind(plane, PACK_SEGMENT);
+		len += pack_body_len(*kinds, PACK_SEGMENT);
+	}
+	if (count) {
+		*kinds = segment_kind(plane, count);
+		len += pack_body_len(*kinds, count);
+	}
+	return len;
+}
+
+/* Adds one row of codes to the bits held over, and writes each row of the body as it fills. */
+VEC_INLINE row_t put_row(uint8_t *body, row_t held, row_t codes, size_t row, unsigned int width)
+{
+	unsigned int shift = row * width % 8;
+	row_t moved = row_shl(codes, shift);
+
+	if (shift + width > 8)
+		moved &= (uint8_t)(0xff << shift);
+	held = shift ? held | moved : moved;
+	if (shift + width >= 8)
+		row_store(body + row * width / 8 * PACK_ROW, held);
+	if (shift + width > 8)
+		held = row_shr(codes, 8 - shift) & (uint8_t)(0xff >> (8 - shift));
+	return held;
+}
+
+VEC_INLINE row_t get_row(const uint8_t *body, size_t row, unsigned int width)
+{
+	const uint8_t *at = body + row * width / 8 * PACK_ROW;
+	unsigned int shift = row * width % 8;
+	uint8_t all = pack_escape_code(width), low = all & 0xff >> shift;
+	row_t codes = row_shr(row_load(at), shift) & low;
+
+	if (low != all)
+		codes |= row_shl(row_load(at + PACK_ROW), 8 - shift) & (uint8_t)(all - low);
+	return codes;
+}
+
+VEC_INLINE void put_dense(const uint8_t *segment, bool low, struct pack_cursor *at,
+			  unsigned int width)
+{
+	uint8_t escape = pack_escape_code(width), zero = pack_zero_code(width);
+	row_t held = { 0 };
+
+	if (low) {
+		UNROLL
+		for (size_t row = 0; row < PACK_ROWS; row++, segment += PACK_ROW) {
+			row_t codes = row_min(row_load(segment) + zero, (row_t){ 0 } + escape);
+
+			at->escapes = row_put_escapes(at->escapes, segment, codes, escape);
+			held = put_row(at->body, held, codes, row, width);
+		}
+	} else {
+		UNROLL
+		for (size_t row = 0; row < PACK_ROWS; row++, segment += PACK_ROW)
+			held = put_row(at->body, held, row_shr(row_load(segment), 8 - width), row,
+				       width);
+	}
+}
+
+VEC_INLINE void get_dense(uint8_t *segment, bool low, struct pack_cursor *at, unsigned int width)
+{
+	uint8_t escape = pack_escape_code(width), zero = pack_zero_code(width);
+
+	if (low) {
+		UNROLL
+		for (size_t row = 0; row < PACK_ROWS; row++, segment += PACK_ROW) {
+			row_t codes = get_row(at->body, row, width);
+
+			row_store(segment,
+				  row_get_escapes(&at->escapes, codes - zero, codes, escape));
+		}
+	} else {
+		UNROLL
+		for (size_t row = 0; row < PACK_ROWS; row++, segment += PACK_ROW)
+			row_store(segment, row_shl(get_row(at->body, row, width), 8 - width));
+	}
+}
+
+#define WITH_WIDTH(width, fn, ...) \
+	do { \
+		switch (width) { \
+		case 1: \
+			fn(__VA_ARGS__, 1); \
+			break; \
+		case 2: \
+			fn(__VA_ARGS__, 2); \
+			break; \
+		case 3: \
+			fn(__VA_ARGS__, 3); \
+			break; \
+		case 4: \
+			fn(__VA_ARGS__, 4); \
+			break; \
+		case 5: \
+			fn(__VA_ARGS__, 5); \
+			break; \
+		case 6: \
+			fn(__VA_ARGS__, 6); \
+			break; \
+		default: \
+			fn(__VA_ARGS__, 7); \
+		} \
+	} while (0)
+
+VEC_INLINE void put_sparse(const uint8_t *segment, unsigned int listed, uint8_t *body)
+{
+	uint64_t masks[PACK_SEGMENT / 64];
+	unsigned int busy = 0;
+
+	UNROLL
+	for (size_t i = 0; i < PACK_SEGMENT / 64; i++) {
+		masks[i] = row_nonzero(segment + 64 * i) |
+			   (uint64_t)row_nonzero(segment + 64 * i + PACK_ROW) << 32;
+		busy |= (unsigned int)(masks[i] != 0) << i;
+	}
+	/* One loop over all the masks mispredicts once, where a loop for each would four times. */
+	for (; listed; listed--) {
+		unsigned int i = __builtin_ctz(busy), pos = 64 * i + __builtin_ctzll(masks[i]);
+
+		masks[i] &= masks[i] - 1;
+		busy &= busy - !masks[i];
+		*body++ = pos;
+		*body++ = segment[pos];
+	}
+}
+
+VEC_INLINE void copy_segment(uint8_t *dst, const uint8_t *src)
+{
+	UNROLL
+	for (size_t pos = 0; pos < PACK_SEGMENT; pos += VEC_BYTES)
+		vec_store(dst + pos, vec_load(src + pos));
+}
+
+VEC_STAGE bool vec_put(const uint8_t *plane, size_t count, const uint8_t *kinds,
+		       struct pack_cursor *cursor)
+{
+	struct pack_cursor at = *cursor;
+
+	for (size_t first = 0; first < count; first += PACK_SEGMENT) {
+		unsigned int digits = pack_segment_digits(count, first), kind = *kinds++;
+
+		if (kind == PACK_SPARSE)
+			continue;
+		if (kind < PACK_LOW)
+			put_sparse(plane + first, kind, at.body);
+		else if (kind != PACK_RAW)
+			WITH_WIDTH(kind & 7, put_dense, plane + first, kind < PACK_HIGH, &at);
+		else if (digits == PACK_SEGMENT)
+			copy_segment(at.body, plane + first);
+		else
+			memcpy(at.body, plane + first, digits);
+		at.body += pack_body_len(kind, digits);
+		if (at.escapes > at.end)
+			return false;
+	}
+	*cursor = at;
+	return true;
+}
+
+VEC_STAGE bool vec_get(uint8_t *plane, size_t count, const uint8_t *kinds,
+		       struct pack_cursor *cursor)
+{
+	struct pack_cursor at = *cursor;
+
+	for (size_t first = 0; first < count; first += PACK_SEGMENT) {
+		unsigned int kind = *kinds++;
+
+		if (kind < PACK_LOW) {
+			UNROLL
+			for (size_t pos = 0; pos < PACK_SEGMENT; pos += VEC_BYTES)
+				vec_store(plane + first + pos, (vec_t){ 0 });
+			if (!pack_get_sparse(plane + first, at.body, kind))
+				return false;
+		} else if (kind != PACK_RAW) {
+			WITH_WIDTH(kind & 7, get_dense, plane + first, kind < PACK_HIGH, &at);
+		} else {
+			copy_segment(plane + first, at.body);
+		}
+		at.body += pack_body_len(kind, pack_segment_digits(count, first));
+		if (at.escapes > at.end)
+			return false;
+	}
+	*cursor = at;
+	return true;
+}
+
+#endif /* COMP_PACK_VEC_PLANES_H */
