@@ -1,0 +1,215 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* A lower endpoint: packets out, packets in through pre-posted slots, and direct transfers. */
+#include "link/link.h"
+
+#include <rdma/fi_cm.h>
+#include <rdma/fi_tagged.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "log.h"
+
+#define CACHE_LINE 64
+#define CQ_SIZE 4096
+
+static void *desc_of(struct fid_mr *mr)
+{
+	return mr ? fi_mr_desc(mr) : NULL;
+}
+
+int comp_link_open(struct comp_link *link, struct comp_lower *lower, struct fi_info *entry)
+{
+	int ret;
+
+	*link = (struct comp_link){ .lower = lower, .wait_fd = -1 };
+	if (!comp_link_is_connected(link))
+		link->max_direct = entry->ep_attr->max_msg_size;
+	ret = fi_endpoint(lower->domain, entry, &link->ep, NULL);
+	if (ret) {
+		COMP_WARN("cannot open a %s endpoint: %s", lower->name, fi_strerror(-ret));
+		link->ep = NULL;
+	}
+	return ret;
+}
+
+static int bind_cq(struct comp_link *link, bool waitable)
+{
+	/* A wait object slows every poll, so it is asked for only when someone may sleep. */
+	struct fi_cq_attr attr = { .size = CQ_SIZE,
+				   .format = FI_CQ_FORMAT_MSG,
+				   .wait_obj = waitable ? FI_WAIT_FD : FI_WAIT_NONE };
+	int ret = fi_cq_open(link->lower->domain, &attr, &link->cq, NULL);
+
+	if (!ret && waitable)
+		ret = fi_control(&link->cq->fid, FI_GETWAIT, &link->wait_fd);
+	return ret ? ret : fi_ep_bind(link->ep, &link->cq->fid, FI_TRANSMIT | FI_RECV);
+}
+
+static int bind_av(struct comp_link *link)
+{
+	struct fi_av_attr attr = { .type = FI_AV_TABLE };
+	int ret = fi_av_open(link->lower->domain, &attr, &link->av, NULL);
+
+	return ret ? ret : fi_ep_bind(link->ep, &link->av->fid, 0);
+}
+
+static int make_slots(struct comp_link *link, size_t size, size_t count)
+{
+	/* An odd number of lines apart, so that the slots' headers use different cache sets. */
+	link->slot_stride = ((size + CACHE_LINE - 1) / CACHE_LINE | 1) * CACHE_LINE;
+	link->slot_size = size;
+	link->slot_count = count;
+	link->slots = aligned_alloc(CACHE_LINE, link->slot_stride * count);
+	if (!link->slots)
+		return -FI_ENOMEM;
+	return comp_lower_register(link->lower, link->slots, link->slot_stride * count, FI_RECV,
+				   &link->slots_mr);
+}
+
+int comp_link_enable(struct comp_link *link, size_t slot_size, size_t slot_count, bool waitable)
+{
+	int ret;
+
+	if (link->cq)
+		return -FI_EOPBADSTATE; /* an earlier attempt failed half way */
+	ret = bind_cq(link, waitable);
+	if (!ret && !comp_link_is_connected(link))
+		ret = bind_av(link);
+	if (!ret)
+		ret = make_slots(link, slot_size, slot_count);
+	if (!ret)
+		ret = fi_enable(link->ep);
+	if (ret) {
+		COMP_WARN("cannot enable a %s endpoint: %s", link->lower->name, fi_strerror(-ret));
+		return ret;
+	}
+	for (size_t i = 0; i < slot_count; i++)
+		comp_link_repost(link, link->slots + i * link->slot_stride);
+	COMP_INFO("endpoint over %s", link->lower->name);
+	return 0;
+}
+
+void comp_link_stop(struct comp_link *link)
+{
+	if (link->ep)
+		fi_close(&link->ep->fid);
+	link->ep = NULL;
+}
+
+void comp_link_close(struct comp_link *link)
+{
+	comp_link_stop(link);
+	if (link->av)
+		fi_close(&link->av->fid);
+	if (link->cq)
+		fi_close(&link->cq->fid);
+	if (link->slots_mr)
+		fi_close(&link->slots_mr->fid);
+	free(link->slots);
+}
+
+int comp_link_getname(struct comp_link *link, void *name, size_t *len)
+{
+	return fi_getname(&link->ep->fid, name, len);
+}
+
+int comp_link_setname(struct comp_link *link, void *name, size_t len)
+{
+	return fi_setname(&link->ep->fid, name, len);
+}
+
+int comp_link_resolve(struct comp_link *link, const void *name, fi_addr_t *addr)
+{
+	int ret;
+
+	if (comp_link_is_connected(link)) {
+		*addr = 0;
+		return 0;
+	}
+	ret = fi_av_insert(link->av, name, 1, addr, 0, NULL);
+	if (ret == 1)
+		return 0;
+	*addr = FI_ADDR_NOTAVAIL;
+	return ret < 0 ? ret : -FI_EADDRNOTAVAIL;
+}
+
+int comp_link_send(struct comp_link *link, fi_addr_t addr, struct iovec head, struct fid_mr *mr,
+		   struct iovec tail, void *context)
+{
+	if (link->down)
+		return -FI_ENOTCONN;
+	if (!tail.iov_len)
+		return fi_send(link->ep, head.iov_base, head.iov_len, desc_of(mr), addr, context);
+	return fi_sendv(link->ep, (struct iovec[]){ head, tail }, NULL, 2, addr, context);
+}
+
+int comp_link_send_direct(struct comp_link *link, fi_addr_t addr, struct iovec data,
+			  struct fid_mr *mr, uint64_t tag, void *context)
+{
+	return fi_tsend(link->ep, data.iov_base, data.iov_len, desc_of(mr), addr, tag, context);
+}
+
+int comp_link_recv_direct(struct comp_link *link, struct iovec data, struct fid_mr *mr,
+			  uint64_t tag, void *context)
+{
+	return fi_trecv(link->ep, data.iov_base, data.iov_len, desc_of(mr), FI_ADDR_UNSPEC, tag, 0,
+			context);
+}
+
+void comp_link_cancel(struct comp_link *link, void *context)
+{
+	fi_cancel(&link->ep->fid, context);
+}
+
+void comp_link_repost(struct comp_link *link, void *slot)
+{
+	if (link->down || fi_recv(link->ep, slot, link->slot_size, desc_of(link->slots_mr),
+				  FI_ADDR_UNSPEC, slot)) {
+		*(void **)slot = link->idle_slots;
+		link->idle_slots = slot;
+	}
+}
+
+static struct comp_link_event make_event(struct comp_link *link, void *context, size_t len,
+					 int error)
+{
+	if ((uintptr_t)context - (uintptr_t)link->slots >= link->slot_stride * link->slot_count)
+		return (struct comp_link_event){ .context = context, .len = len, .error = error };
+	if (error && comp_link_is_connected(link))
+		link->down = true;
+	return (struct comp_link_event){ .slot = context, .len = len, .error = error };
+}
+
+size_t comp_link_poll(struct comp_link *link, struct comp_link_event *events)
+{
+	struct fi_cq_msg_entry entries[COMP_LINK_BATCH];
+	ssize_t count;
+
+	if (link->idle_slots && !link->down) {
+		void *slot = link->idle_slots;
+
+		link->idle_slots = *(void **)slot;
+		comp_link_repost(link, slot);
+	}
+
+	count = fi_cq_read(link->cq, entries, COMP_LINK_BATCH);
+	if (count == -FI_EAVAIL) {
+		struct fi_cq_err_entry failure = { 0 };
+
+		if (fi_cq_readerr(link->cq, &failure, 0) != 1 || !failure.op_context)
+			return 0;
+		events[0] = make_event(link, failure.op_context, 0,
+				       failure.err ? abs(failure.err) : FI_EIO);
+		return 1;
+	}
+	for (ssize_t i = 0; i < count; i++)
+		events[i] = make_event(link, entries[i].op_context, entries[i].len, 0);
+	return count > 0 ? count : 0;
+}
+
+bool comp_link_may_sleep(struct comp_link *link)
+{
+	struct fid *cq = &link->cq->fid;
+
+	return link->wait_fd < 0 || fi_trywait(link->lower->fabric, &cq, 1) != -FI_EAGAIN;
+}

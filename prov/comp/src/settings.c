@@ -1,0 +1,182 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Declares each setting once, and parses it as people type it. */
+#include "settings.h"
+
+#include <ctype.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "log.h"
+
+#define KIB ((size_t)1 << 10)
+#define MIB ((size_t)1 << 20)
+#define GIB ((size_t)1 << 30)
+
+struct number_setting {
+	const char *name;
+	size_t offset;
+	bool (*parse)(const char *text, double *value);
+	const char *fallback;
+	size_t least, most;
+	const char *valid;
+	const char *help;
+};
+
+static const char *skip_blanks(const char *text)
+{
+	return text + strspn(text, " \t\r\n");
+}
+
+/* Whether text is word, give or take letter case and surrounding blanks. */
+static bool is_word(const char *text, const char *word)
+{
+	text = skip_blanks(text);
+	return !strncasecmp(text, word, strlen(word)) && !*skip_blanks(text + strlen(word));
+}
+
+/* Not strtod(), whose decimal point follows the application's locale. */
+static const char *parse_decimal(const char *text, double *value)
+{
+	char *end;
+	double place = 1;
+
+	text = skip_blanks(text);
+	if (!isdigit((unsigned char)*text))
+		return NULL;
+	*value = (double)strtoull(text, &end, 10);
+	if (*end == '.') {
+		while (isdigit((unsigned char)*++end)) {
+			place /= 10;
+			*value += (*end - '0') * place;
+		}
+	}
+	return skip_blanks(end);
+}
+
+/* Applies a k, M, G or T at the start of unit, and returns what follows it. */
+static const char *parse_prefix(const char *unit, double step, double *value)
+{
+	static const char prefixes[] = "kmgt";
+	const char *prefix = *unit ? strchr(prefixes, tolower((unsigned char)*unit)) : NULL;
+
+	if (!prefix)
+		return unit;
+	for (; prefix >= prefixes; prefix--)
+		*value *= step;
+	return unit + 1;
+}
+
+static bool parse_count(const char *text, double *value)
+{
+	const char *rest = parse_decimal(text, value);
+
+	return rest && !*rest && !strchr(text, '.');
+}
+
+static bool parse_size(const char *text, double *value)
+{
+	const char *unit = parse_decimal(text, value);
+
+	if (!unit)
+		return false;
+	unit = parse_prefix(unit, 1024, value);
+	return is_word(unit, "") || is_word(unit, "b") || is_word(unit, "ib");
+}
+
+#define FIELD(name) #name, offsetof(struct comp_settings, name)
+
+static const struct number_setting numbers[] = {
+	{ FIELD(min_size), parse_size, "4k", 0, 1024 * GIB, "a size up to 1T, such as 64k or 1M",
+	  "Messages of this size or less are never compressed, nor are those up to 4k" },
+	{ FIELD(chunk_size), parse_size, "256k", 4 * KIB, COMP_CHUNK_MAX, "a size from 4k to 256k",
+	  "Plain bytes that are compressed and sent at a time" },
+	{ FIELD(max_memory), parse_size, "32M", 4 * MIB, 1024 * GIB, "a size from 4M to 1T",
+	  "Host memory that each endpoint may use for buffers" },
+	{ FIELD(gpu_memory), parse_size, "256M", 4 * MIB, 1024 * GIB, "a size from 4M to 1T",
+	  "Memory that each GPU may use for staging" },
+	{ FIELD(zstd_level), parse_count, "1", 1, 19, "a whole number from 1 to 19",
+	  "Compression level of zstd" },
+};
+
+#define NUMBER_COUNT (sizeof(numbers) / sizeof(numbers[0]))
+
+static void list_codecs(char *list, size_t size)
+{
+	size_t used = snprintf(list, size, "auto");
+
+	for (unsigned int id = 0; id < COMP_CODEC_COUNT && used < size; id++)
+		used += snprintf(list + used, size - used, ", %s", comp_codec_by_id(id)->name);
+}
+
+void comp_settings_define(void)
+{
+	char codecs[128];
+
+	list_codecs(codecs, sizeof(codecs));
+	fi_param_define(&comp_prov, "codec", FI_PARAM_STRING, "One of %s (default: auto)", codecs);
+	for (size_t i = 0; i < NUMBER_COUNT; i++)
+		fi_param_define(&comp_prov, numbers[i].name, FI_PARAM_STRING,
+				"%s: %s (default: %s)", numbers[i].help, numbers[i].valid,
+				numbers[i].fallback);
+}
+
+/* An empty setting counts as unset, as job scripts often leave one. */
+static const char *text_of(const char *name, const char *fallback)
+{
+	char *text = NULL;
+
+	fi_param_get_str(&comp_prov, name, &text);
+	return text && *skip_blanks(text) ? text : fallback;
+}
+
+/* To stderr, since libfabric's log is off by default and fi_getinfo() can only say "no data". */
+static int refuse(const char *name, const char *text, const char *valid)
+{
+	char upper[32] = "";
+
+	for (size_t i = 0; name[i] && i < sizeof(upper) - 1; i++)
+		upper[i] = (char)toupper((unsigned char)name[i]);
+	fprintf(stderr, "ofi_comp: FI_OFI_COMP_%s='%s' is not valid; use %s\n", upper, text, valid);
+	return -FI_EINVAL;
+}
+
+static int read_codec(const struct comp_codec **codec)
+{
+	const char *text = text_of("codec", "auto");
+	char codecs[128];
+
+	*codec = NULL;
+	if (is_word(text, "auto"))
+		return 0;
+	for (unsigned int id = 0; id < COMP_CODEC_COUNT; id++) {
+		*codec = comp_codec_by_id(id);
+		if (is_word(text, (*codec)->name))
+			return 0;
+	}
+	list_codecs(codecs, sizeof(codecs));
+	return refuse("codec", text, codecs);
+}
+
+static int read_number(const struct number_setting *setting, struct comp_settings *settings)
+{
+	const char *text = text_of(setting->name, setting->fallback);
+	double value;
+
+	if (!setting->parse(text, &value) || value < (double)setting->least ||
+	    value > (double)setting->most)
+		return refuse(setting->name, text, setting->valid);
+	*(size_t *)((char *)settings + setting->offset) = (size_t)value;
+	return 0;
+}
+
+int comp_settings_read(struct comp_settings *settings)
+{
+	int ret = read_codec(&settings->codec);
+
+	for (size_t i = 0; i < NUMBER_COUNT && !ret; i++)
+		ret = read_number(&numbers[i], settings);
+	return ret;
+}

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The FI_OFI_COMP_* settings. */
+#ifndef COMP_SETTINGS_H
+#define COMP_SETTINGS_H
+
+#include <stddef.h>
+
+#include "codec/codec.h"
+
+struct comp_settings {
+	const struct comp_codec *codec; /* NULL for auto */
+	size_t min_size;
+	size_t chunk_size;
+	size_t max_memory;
+	size_t gpu_memory;
+	size_t zstd_level;
+};
+
+void comp_settings_define(void);
+
+/* Returns -FI_EINVAL after telling the user which setting is wrong. */
+int comp_settings_read(struct comp_settings *settings);
+
+#endif /* COMP_SETTINGS_H */
