@@ -1,0 +1,234 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* One chunk of payload: from an application's buffer into a packet, and back. */
+#include "engine/chunk.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "engine/peer.h"
+#include "log.h"
+
+/* A chunk that a device is decoding into an operation's buffer. */
+struct comp_decode {
+	TAILQ_ENTRY(comp_decode) entry;
+	struct comp_op *op;
+	struct comp_device *device;
+	struct comp_job job;
+};
+
+/* Describes the payload at the end of the header, which is all that packet->len covers so far. */
+static void seal(struct comp_packet *packet, enum comp_codec_id codec, size_t plain_len,
+		 size_t copied_len)
+{
+	struct comp_chunk *chunk = (struct comp_chunk *)(packet->data + packet->len) - 1;
+	struct fi_comp_stats *stats = &packet->peer->engine->stats;
+
+	chunk->plain_len = plain_len;
+	chunk->codec = codec;
+	packet->len += copied_len;
+	stats->tx_plain_bytes += plain_len;
+	stats->tx_codec_bytes[codec] += plain_len;
+}
+
+/* A region can be closed and its memory freed while the link still has the packet. */
+static bool may_lend_memory(const struct comp_op *op)
+{
+	return comp_op_is_mine(op) && !comp_lower_needs_registration(op->engine->link.lower);
+}
+
+/* A chunk that did not shrink travels raw, so a packet never needs more than its plain length. */
+static int fill_from_host(struct comp_op *op, const struct comp_plan *plan, char *plain,
+			  struct comp_packet *packet)
+{
+	struct comp_engine *engine = op->engine;
+	char *payload = packet->data + packet->len;
+	bool gathered = !plain;
+	size_t len = 0;
+
+	if (gathered) {
+		int ret;
+
+		plain = plan->codec->id == COMP_CODEC_NONE ? payload : engine->scratch;
+		ret = comp_buffer_read(&op->buffer, op->offset, plain, plan->len);
+		if (ret)
+			return ret;
+	}
+	if (plan->codec->id != COMP_CODEC_NONE)
+		len = comp_plan_encode(op, plan, plain, payload);
+	if (len) {
+		seal(packet, plan->codec->id, plan->len, len);
+	} else if (!gathered && packet->bulk && may_lend_memory(op)) {
+		packet->tail = (struct iovec){ plain, plan->len };
+		seal(packet, COMP_CODEC_NONE, plan->len, 0);
+	} else {
+		if (plain != payload)
+			memcpy(payload, plain, plan->len);
+		seal(packet, COMP_CODEC_NONE, plan->len, plan->len);
+	}
+	return 0;
+}
+
+static int fill_from_device(const struct comp_plan *plan, const struct comp_segment *source,
+			    struct comp_packet *packet)
+{
+	int ret;
+
+	packet->job = (struct comp_job){ .codec = plan->codec->id,
+					 .plain = source->base,
+					 .plain_len = plan->len,
+					 .coded = packet->data + packet->len };
+	ret = comp_device_encode(source->device, &packet->job);
+	if (!ret)
+		packet->device = source->device;
+	return ret;
+}
+
+int comp_chunk_poll_encode(struct comp_packet *packet)
+{
+	int ret = comp_device_poll(packet->device, &packet->job);
+
+	if (ret == -FI_EINPROGRESS)
+		return ret;
+	packet->device = NULL;
+	if (!ret)
+		seal(packet, packet->job.codec, packet->job.plain_len, packet->job.coded_len);
+	return ret;
+}
+
+int comp_chunk_make(struct comp_op *op, const struct comp_plan *plan, enum comp_packet_type type,
+		    size_t header_len, struct comp_packet **made)
+{
+	struct comp_engine *engine = op->engine;
+	struct comp_segment source = comp_buffer_at(&op->buffer, op->offset);
+	bool whole = source.len >= plan->len, bulk = plan->len > COMP_EAGER_MAX;
+	bool on_host = whole && !source.device;
+	bool lent = bulk && on_host && plan->codec->id == COMP_CODEC_NONE && may_lend_memory(op);
+	struct comp_packet *packet =
+		comp_peer_packet(op->peer, comp_pool_for(engine, header_len, lent ? 0 : plan->len),
+				 type, header_len);
+	int ret;
+
+	if (!packet)
+		return -FI_ENOMEM;
+	/* An empty chunk only announces; any other piece of a large transfer takes up window. */
+	packet->bulk = plan->len && op->size > COMP_EAGER_MAX;
+	op->peer->bulk_packets += packet->bulk;
+	if (bulk && whole && source.device)
+		ret = fill_from_device(plan, &source, packet);
+	else
+		ret = fill_from_host(op, plan, on_host ? source.base : NULL, packet);
+	if (ret) {
+		comp_peer_drop(packet, 0);
+		return ret;
+	}
+	op->offset += plan->len;
+	*made = packet;
+	return 0;
+}
+
+bool comp_chunk_parse(const void *packet, size_t len, size_t header_len,
+		      struct comp_payload *payload)
+{
+	const char *bytes = (const char *)packet + header_len;
+	const struct comp_chunk *chunk = (const struct comp_chunk *)bytes - 1;
+
+	if (len < header_len)
+		return false;
+	*payload = (struct comp_payload){ comp_codec_by_id(chunk->codec), chunk->plain_len, bytes,
+					  len - header_len };
+	if (!payload->codec || payload->plain_len > COMP_CHUNK_MAX)
+		return false;
+	if (payload->codec->id == COMP_CODEC_NONE)
+		return payload->len == payload->plain_len;
+	return payload->len && payload->len <= payload->plain_len;
+}
+
+static int decode_on_device(struct comp_op *op, const struct comp_payload *payload,
+			    const struct comp_segment *target)
+{
+	struct comp_decode *decode = malloc(sizeof(*decode));
+	int ret;
+
+	if (!decode)
+		return -FI_EAGAIN;
+	decode->op = op;
+	decode->device = target->device;
+	decode->job = (struct comp_job){ .codec = payload->codec->id,
+					 .plain = target->base,
+					 .plain_len = payload->plain_len,
+					 .coded = (void *)payload->bytes,
+					 .coded_len = payload->len };
+	ret = comp_device_decode(target->device, &decode->job);
+	if (ret) {
+		free(decode);
+		return ret;
+	}
+	op->holds++;
+	TAILQ_INSERT_TAIL(&op->engine->decodes, decode, entry);
+	return 0;
+}
+
+/* Any failure to decode is reported alike, as the application cannot tell them apart. */
+static int decode_error(int ret)
+{
+	COMP_WARN("cannot decode a chunk: %s", fi_strerror(-ret));
+	return ret == -FI_ENOMEM ? FI_ENOMEM : FI_EIO;
+}
+
+static int place(struct comp_op *op, const struct comp_payload *payload, size_t len)
+{
+	struct comp_engine *engine = op->engine;
+	struct comp_segment target = comp_buffer_at(&op->buffer, op->offset);
+	bool fits = len == payload->plain_len && target.len >= len;
+	int ret;
+
+	if (fits && target.device && len > COMP_EAGER_MAX) {
+		ret = decode_on_device(op, payload, &target);
+		/* A slot cannot wait for staging, so the CPU steps in. */
+		if (ret != -FI_EAGAIN)
+			return ret;
+	}
+	if (payload->codec->id == COMP_CODEC_NONE)
+		return comp_buffer_write(&op->buffer, op->offset, payload->bytes, len);
+	if (fits && !target.device)
+		return payload->codec->decode(engine->codec_state, payload->bytes, payload->len,
+					      target.base, len);
+	ret = payload->codec->decode(engine->codec_state, payload->bytes, payload->len,
+				     engine->scratch, payload->plain_len);
+	return ret ? ret : comp_buffer_write(&op->buffer, op->offset, engine->scratch, len);
+}
+
+void comp_chunk_place(struct comp_op *op, const struct comp_payload *payload)
+{
+	struct fi_comp_stats *stats = &op->engine->stats;
+	size_t len = MIN(payload->plain_len, op->limit - op->offset);
+	int ret = len && !op->error ? place(op, payload, len) : 0;
+
+	if (ret)
+		op->error = decode_error(ret);
+	op->offset += len;
+	stats->rx_plain_bytes += payload->plain_len;
+	stats->rx_codec_bytes[payload->codec->id] += payload->plain_len;
+}
+
+void comp_chunk_poll_decodes(struct comp_engine *engine)
+{
+	for (struct comp_decode *decode = TAILQ_FIRST(&engine->decodes), *next; decode;
+	     decode = next) {
+		int ret = comp_device_poll(decode->device, &decode->job);
+
+		next = TAILQ_NEXT(decode, entry);
+		if (ret == -FI_EINPROGRESS)
+			continue;
+		TAILQ_REMOVE(&engine->decodes, decode, entry);
+		comp_op_release(decode->op, ret ? decode_error(ret) : 0);
+		free(decode);
+	}
+}
+
+void comp_chunk_finish_decodes(struct comp_engine *engine)
+{
+	while (!TAILQ_EMPTY(&engine->decodes))
+		comp_chunk_poll_decodes(engine);
+}

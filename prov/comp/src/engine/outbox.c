@@ -1,0 +1,219 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The life of a packet to a peer: made, queued in order, numbered, sent and freed. */
+#include <string.h>
+#include <sys/param.h>
+
+#include "engine/chunk.h"
+#include "engine/peer.h"
+
+struct comp_packet *comp_peer_packet(struct comp_peer *peer, struct comp_pool *pool,
+				     enum comp_packet_type type, size_t header_len)
+{
+	struct comp_packet *packet = comp_pool_get(pool);
+	struct comp_hdr *hdr;
+
+	if (!packet)
+		return NULL;
+	hdr = memset(packet->data, 0, MAX(header_len, sizeof(*hdr)));
+	hdr->mark = COMP_WIRE_MARK;
+	hdr->type = type;
+	packet->len = header_len;
+	packet->peer = peer;
+	packet->stream = peer->tx_stream;
+	peer->packets++;
+	return packet;
+}
+
+void comp_peer_drop(struct comp_packet *packet, int error)
+{
+	struct comp_peer *peer = packet->peer;
+	struct comp_op *op = packet->op;
+
+	peer->packets--;
+	if (packet->bulk) {
+		peer->bulk_packets--;
+		comp_peer_activate(peer);
+	}
+	comp_pool_put(packet);
+	if (op)
+		comp_op_release(op, error);
+}
+
+void comp_peer_drop_all(struct comp_packet_list *packets, int error)
+{
+	struct comp_packet *packet;
+
+	while ((packet = TAILQ_FIRST(packets))) {
+		TAILQ_REMOVE(packets, packet, entry);
+		comp_peer_drop(packet, error);
+	}
+}
+
+static struct comp_packet *control_packet(struct comp_peer *peer, enum comp_packet_type type,
+					  size_t len)
+{
+	struct comp_packet *packet = comp_peer_packet(peer, &peer->engine->header_pool, type, len);
+
+	if (!packet)
+		comp_peer_fault(peer, FI_ENOMEM, "cannot make a packet");
+	return packet;
+}
+
+void comp_peer_greet(struct comp_peer *peer)
+{
+	struct comp_packet *packet;
+	struct comp_hello *hello;
+
+	if (peer->greeted)
+		return;
+	packet = control_packet(peer, COMP_PKT_HELLO, sizeof(*hello));
+	if (!packet)
+		return;
+	hello = (struct comp_hello *)packet->data;
+	hello->magic = COMP_WIRE_MAGIC;
+	hello->version = COMP_WIRE_VERSION;
+	hello->dropped = peer->inflow == COMP_INFLOW_BROKEN ? peer->rx_stream : 0;
+	hello->name_len = peer->engine->name.len;
+	memcpy(hello->name, peer->engine->name.bytes, sizeof(hello->name));
+	TAILQ_INSERT_TAIL(&peer->outbox, packet, entry);
+	peer->greeted = true;
+	comp_peer_activate(peer);
+}
+
+void comp_peer_enqueue(struct comp_packet *packet, struct comp_op *op)
+{
+	struct comp_peer *peer = packet->peer;
+
+	comp_peer_greet(peer);
+	packet->op = op;
+	if (op)
+		op->holds++;
+	TAILQ_INSERT_TAIL(&peer->outbox, packet, entry);
+	comp_peer_activate(peer);
+}
+
+void *comp_peer_control(struct comp_peer *peer, enum comp_packet_type type, size_t len)
+{
+	struct comp_packet *packet = control_packet(peer, type, len);
+
+	if (!packet)
+		return NULL;
+	comp_peer_enqueue(packet, NULL);
+	return packet->data;
+}
+
+void comp_peer_ack(struct comp_peer *peer, uint64_t id, uint8_t flags, int error)
+{
+	struct comp_ack *ack = comp_peer_control(peer, COMP_PKT_ACK, sizeof(*ack));
+
+	if (!ack)
+		return;
+	ack->hdr.flags = flags;
+	ack->id = id;
+	ack->error = error;
+}
+
+/* Turns a chunk that could not be made into the news that its operation has failed. */
+static void abort_chunk(struct comp_packet *packet, int error)
+{
+	struct comp_op *op = packet->op;
+
+	*(struct comp_ack *)packet->data = (struct comp_ack){
+		.hdr = { .mark = COMP_WIRE_MARK,
+			 .type = COMP_PKT_ACK,
+			 .flags = comp_op_is_mine(op) ? 0 : COMP_FLAG_REPLY },
+		.id = op->id,
+		.error = error,
+	};
+	packet->len = sizeof(struct comp_ack);
+	op->ack = false;
+	if (op->state != COMP_OP_DONE)
+		comp_op_end(op, error);
+	else if (!op->error)
+		op->error = error;
+}
+
+static bool is_encoded(struct comp_packet *packet)
+{
+	int ret = packet->device ? comp_chunk_poll_encode(packet) : 0;
+
+	if (ret && ret != -FI_EINPROGRESS)
+		abort_chunk(packet, -ret);
+	return ret != -FI_EINPROGRESS;
+}
+
+void comp_peer_settle(struct comp_peer *peer)
+{
+	struct comp_packet *packet;
+
+	TAILQ_FOREACH(packet, &peer->outbox, entry) {
+		while (!is_encoded(packet))
+			;
+	}
+}
+
+/* Numbering a packet only now leaves no gap when one is dropped or refused. */
+static int transmit(struct comp_peer *peer, struct comp_packet *packet)
+{
+	struct comp_link *link = &peer->engine->link;
+	struct comp_hdr *hdr = (struct comp_hdr *)packet->data;
+	int ret;
+
+	if (peer->link_addr == FI_ADDR_NOTAVAIL) {
+		ret = comp_link_resolve(link, peer->name.bytes, &peer->link_addr);
+		if (ret)
+			return ret;
+	}
+	if (packet->role == COMP_ROLE_DIRECT_SEND)
+		return comp_link_send_direct(link, peer->link_addr, packet->tail, packet->tail_mr,
+					     packet->direct_tag, packet);
+	hdr->credit = MIN(peer->credit_owed, UINT8_MAX);
+	hdr->seq = peer->tx_seq;
+	hdr->stream = peer->tx_stream;
+	ret = comp_link_send(link, peer->link_addr, (struct iovec){ packet->data, packet->len },
+			     packet->data_mr, packet->tail, packet);
+	if (ret)
+		return ret;
+	peer->credit_owed -= hdr->credit;
+	peer->tx_seq++;
+	return 0;
+}
+
+void comp_peer_flush(struct comp_peer *peer)
+{
+	struct comp_packet *packet;
+
+	while (!peer->fault && (packet = TAILQ_FIRST(&peer->outbox)) && is_encoded(packet)) {
+		int ret = transmit(peer, packet);
+
+		peer->refused = ret;
+		if (ret) {
+			if (ret != -FI_EAGAIN)
+				comp_peer_fault(peer, -ret, "cannot send");
+			return;
+		}
+		TAILQ_REMOVE(&peer->outbox, packet, entry);
+		peer->connected = true;
+		TAILQ_INSERT_TAIL(&peer->sent, packet, entry);
+		peer->engine->stats.tx_wire_bytes += packet->len + packet->tail.iov_len;
+	}
+}
+
+void comp_peer_packet_done(struct comp_packet *packet, size_t len, int error)
+{
+	struct comp_peer *peer = packet->peer;
+
+	if (packet->role == COMP_ROLE_DIRECT_RECV) {
+		TAILQ_REMOVE(&peer->posted, packet, entry);
+		peer->engine->stats.rx_wire_bytes += len;
+		peer->silent_seconds = 0;
+		if (!error && len != packet->tail.iov_len)
+			error = FI_EIO;
+	} else {
+		TAILQ_REMOVE(&peer->sent, packet, entry);
+	}
+	if (error && packet->stream == peer->tx_stream)
+		comp_peer_fault(peer, error, "a transfer failed");
+	/* The application did not cancel anything: its peer went away. */
+	comp_peer_drop(packet, error == FI_ECANCELED ? FI_ECONNRESET : error);
+}

@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Outgoing packets, and the pools of registered memory that they come from. */
+#ifndef COMP_PACKET_H
+#define COMP_PACKET_H
+
+#include <sys/queue.h>
+
+#include "engine/wire.h"
+#include "link/lower.h"
+#include "mem/device.h"
+
+enum comp_packet_role {
+	COMP_ROLE_PACKET,      /* data, then the uncopied tail, to a slot of the peer's */
+	COMP_ROLE_DIRECT_SEND, /* the tail alone, to a buffer that the peer has posted */
+	COMP_ROLE_DIRECT_RECV, /* the other end of that */
+};
+
+struct comp_packet {
+	TAILQ_ENTRY(comp_packet) entry;
+	struct comp_pool *pool;
+	char *data;
+	struct fid_mr *data_mr;
+
+	enum comp_packet_role role;
+	bool bulk; /* counts against the peer's window */
+	size_t len;
+	struct iovec tail; /* application memory */
+	struct fid_mr *tail_mr;
+	uint64_t direct_tag;
+
+	struct comp_peer *peer;
+	uint64_t stream;    /* the peer's stream when the packet was made */
+	struct comp_op *op; /* held until the packet is done; may be NULL */
+
+	struct comp_device *device; /* set while the job is running */
+	struct comp_job job;
+};
+
+TAILQ_HEAD(comp_packet_list, comp_packet);
+
+struct comp_pool {
+	struct comp_lower *lower;
+	struct comp_packet_list free; /* most recently used first, for the cache's sake */
+	struct comp_slab *slabs;
+	size_t data_size;
+	size_t used;
+};
+
+void comp_pool_init(struct comp_pool *pool, struct comp_lower *lower, size_t data_size);
+void comp_pool_destroy(struct comp_pool *pool);
+
+/* NULL when out of memory. */
+struct comp_packet *comp_pool_get(struct comp_pool *pool);
+void comp_pool_put(struct comp_packet *packet);
+
+#endif /* COMP_PACKET_H */
