@@ -1,0 +1,109 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The domain: one lock, and one point of progress, for all its endpoints. */
+#include "fid/domain.h"
+
+#include <stdlib.h>
+
+#include "fid/cntr.h"
+#include "fid/cq.h"
+#include "fid/ep.h"
+#include "fid/info.h"
+#include "fid/progress.h"
+#include "fid/unsupported.h"
+
+static int domain_close(struct fid *fid)
+{
+	struct comp_domain *domain = container_of(fid, struct comp_domain, fid.fid);
+
+	if (domain->users)
+		return -FI_EBUSY;
+	comp_progress_stop(domain);
+	comp_lower_close(&domain->lower);
+	comp_hash_destroy(&domain->regions);
+	domain->fabric->users--;
+	free(domain);
+	return 0;
+}
+
+/* Binding an event queue matters only for asynchronous registration, which is not offered. */
+static int domain_bind(struct fid *fid, struct fid *other, uint64_t flags)
+{
+	if (other->fclass != FI_CLASS_EQ)
+		return -FI_EINVAL;
+	return flags ? -FI_EBADFLAGS : 0;
+}
+
+static int domain_endpoint2(struct fid_domain *domain, struct fi_info *info, struct fid_ep **ep,
+			    uint64_t flags, void *context)
+{
+	return flags ? -FI_EBADFLAGS : comp_ep_open(domain, info, ep, context);
+}
+
+static struct fi_ops domain_fid_ops = {
+	.size = sizeof(struct fi_ops),
+	.close = domain_close,
+	.bind = domain_bind,
+	.control = COMP_NOSYS,
+	.ops_open = COMP_NOSYS,
+};
+
+static struct fi_ops_domain domain_ops = {
+	.size = sizeof(struct fi_ops_domain),
+	.av_open = comp_av_open,
+	.cq_open = comp_cq_open,
+	.endpoint = comp_ep_open,
+	.scalable_ep = COMP_NOSYS,
+	.cntr_open = comp_cntr_open,
+	.poll_open = COMP_NOSYS,
+	.stx_ctx = COMP_NOSYS,
+	.srx_ctx = COMP_NOSYS,
+	.query_atomic = comp_query_atomic,
+	.query_collective = COMP_NOSYS,
+	.endpoint2 = domain_endpoint2,
+};
+
+int comp_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **out,
+		     void *context)
+{
+	bool automatic = info->domain_attr->data_progress == FI_PROGRESS_AUTO;
+	struct comp_domain *domain = calloc(1, sizeof(*domain));
+	int ret;
+
+	if (!domain)
+		return -FI_ENOMEM;
+	domain->fid = (struct fid_domain){ { FI_CLASS_DOMAIN, context, &domain_fid_ops },
+					   &domain_ops,
+					   &comp_mr_ops };
+	domain->fabric = container_of(fabric, struct comp_fabric, fid);
+	domain->caps = info->caps;
+	domain->mr_mode = info->domain_attr->mr_mode;
+	if (domain->mr_mode == COMP_MR_BASIC)
+		domain->mr_mode = FI_MR_VIRT_ADDR | FI_MR_PROV_KEY;
+	/* An event queue is outside the domain, so any thread may drive a connection through it. */
+	domain->locking = automatic || info->domain_attr->threading != FI_THREAD_DOMAIN ||
+			  info->ep_attr->type == FI_EP_MSG;
+	TAILQ_INIT(&domain->endpoints);
+
+	ret = comp_settings_read(&domain->settings);
+	if (!ret)
+		ret = comp_hash_init(&domain->regions);
+	if (!ret)
+		ret = comp_lower_open(&domain->lower, &domain->fabric->route, info);
+	if (ret)
+		goto free_domain;
+	ret = comp_lower_open_domain(&domain->lower);
+	if (!ret)
+		ret = comp_progress_start(domain, automatic);
+	if (ret)
+		goto close_lower;
+	domain->fabric->users++;
+	*out = &domain->fid;
+	return 0;
+
+close_lower:
+	comp_lower_close(&domain->lower);
+free_domain:
+	comp_hash_destroy(&domain->regions);
+	free(domain);
+	return ret;
+}

@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Provider names: whether the user asked for comp, over what, and what to call the result. */
+#ifndef COMP_NAMES_H
+#define COMP_NAMES_H
+
+#include "link/lower.h"
+
+#define COMP_PROV_NAME "ofi_comp"
+#define COMP_CHOICES_MAX 8
+
+struct comp_choice {
+	struct comp_route route;
+	/* The entry's prov_name, to which libfabric appends ";ofi_comp". */
+	char label[3 * FI_NAME_MAX];
+};
+
+/* Reads a name such as "comp;tcp", which ends at a comma. Returns whether it names comp. */
+bool comp_parse_name(const char *name, struct comp_route *route);
+
+/* What FI_PROVIDER and the hinted name, which may be NULL, select. Returns the count. */
+size_t comp_choose(const char *hinted, struct comp_choice *choices);
+
+#endif /* COMP_NAMES_H */

@@ -1,0 +1,157 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* An endpoint's options, its extension calls, and cancelling. */
+#include <string.h>
+#include <sys/param.h>
+
+#include "fid/ep.h"
+#include "fid/progress.h"
+#include "fid/unsupported.h"
+
+/* Options that are newer than the oldest headers that comp builds against. */
+enum {
+	OPT_CUDA_API_PERMITTED = 10,
+	OPT_SHARED_MEMORY_PERMITTED,
+	OPT_MAX_MSG_SIZE,
+	OPT_MAX_TAGGED_SIZE,
+	OPT_MAX_RMA_SIZE,
+	OPT_MAX_ATOMIC_SIZE,
+	OPT_INJECT_MSG_SIZE,
+	OPT_INJECT_TAGGED_SIZE,
+	OPT_INJECT_RMA_SIZE,
+	OPT_INJECT_ATOMIC_SIZE,
+};
+
+/* Only a receive that has not been matched can be cancelled; anything else runs its course. */
+static ssize_t ep_cancel(fid_t fid, void *context)
+{
+	struct comp_ep *ep = comp_ep_of_fid(fid);
+
+	comp_lock(ep->domain);
+	comp_cancel_receive(&ep->engine, context);
+	comp_unlock(ep->domain);
+	return 0;
+}
+
+static int size_option(struct comp_ep *ep, int option, size_t *size)
+{
+	switch (option) {
+	case FI_OPT_MIN_MULTI_RECV:
+		*size = ep->engine.min_multi_recv;
+		return 0;
+	case FI_OPT_CM_DATA_SIZE:
+		return ep->source.cm ? comp_link_cm_data_size(&ep->engine.link, size)
+				     : -FI_ENOPROTOOPT;
+	case OPT_MAX_MSG_SIZE ... OPT_MAX_RMA_SIZE:
+		*size = SSIZE_MAX;
+		return 0;
+	case OPT_MAX_ATOMIC_SIZE ... OPT_INJECT_ATOMIC_SIZE:
+		*size = COMP_EAGER_MAX;
+		return 0;
+	default:
+		return -FI_ENOPROTOOPT;
+	}
+}
+
+static int ep_getopt(fid_t fid, int level, int option, void *value, size_t *len)
+{
+	struct comp_ep *ep = comp_ep_of_fid(fid);
+	size_t size;
+	int ret;
+
+	if (level != FI_OPT_ENDPOINT)
+		return -FI_ENOPROTOOPT;
+	comp_lock(ep->domain);
+	ret = size_option(ep, option, &size);
+	comp_unlock(ep->domain);
+	if (ret)
+		return ret;
+	if (*len < sizeof(size))
+		ret = -FI_ETOOSMALL;
+	else
+		memcpy(value, &size, sizeof(size));
+	*len = sizeof(size);
+	return ret;
+}
+
+static int ep_setopt(fid_t fid, int level, int option, const void *value, size_t len)
+{
+	struct comp_ep *ep = comp_ep_of_fid(fid);
+
+	if (level != FI_OPT_ENDPOINT)
+		return -FI_ENOPROTOOPT;
+	switch (option) {
+	case FI_OPT_MIN_MULTI_RECV:
+		if (len != sizeof(size_t))
+			return -FI_EINVAL;
+		comp_lock(ep->domain);
+		memcpy(&ep->engine.min_multi_recv, value, len);
+		comp_unlock(ep->domain);
+		return 0;
+	case FI_OPT_FI_HMEM_P2P: /* device memory always goes through staging */
+		if (len != sizeof(int))
+			return -FI_EINVAL;
+		return *(const int *)value == FI_HMEM_P2P_REQUIRED ? -FI_EOPNOTSUPP : 0;
+	case OPT_CUDA_API_PERMITTED:
+		if (len != sizeof(bool))
+			return -FI_EINVAL;
+		return !*(const bool *)value && ep->engine.caps & FI_HMEM ? -FI_EOPNOTSUPP : 0;
+	case OPT_SHARED_MEMORY_PERMITTED: /* comp uses none */
+		return len == sizeof(bool) ? 0 : -FI_EINVAL;
+	default:
+		return -FI_ENOPROTOOPT;
+	}
+}
+
+struct fi_ops_ep comp_ep_ops = {
+	.size = sizeof(struct fi_ops_ep),
+	.cancel = ep_cancel,
+	.getopt = ep_getopt,
+	.setopt = ep_setopt,
+	.tx_ctx = COMP_NOSYS,
+	.rx_ctx = COMP_NOSYS,
+	.rx_size_left = COMP_NOSYS,
+	.tx_size_left = COMP_NOSYS,
+};
+
+static int get_stats(struct fid_ep *fid, struct fi_comp_stats *stats)
+{
+	struct comp_ep *ep = comp_ep_of(fid);
+	size_t size = MIN(stats->size, sizeof(*stats));
+
+	if (size < sizeof(stats->size))
+		return -FI_EINVAL;
+	comp_lock(ep->domain);
+	memcpy(stats, &ep->engine.stats, size);
+	comp_unlock(ep->domain);
+	stats->size = size;
+	return 0;
+}
+
+static const char *codec_name(unsigned int id)
+{
+	const struct comp_codec *codec = comp_codec_by_id(id);
+
+	return codec ? codec->name : NULL;
+}
+
+static const char *lower_name(struct fid_ep *fid)
+{
+	return comp_ep_of(fid)->domain->lower.name;
+}
+
+static struct fi_comp_ops extension_ops = {
+	.size = sizeof(struct fi_comp_ops),
+	.get_stats = get_stats,
+	.codec_name = codec_name,
+	.lower_name = lower_name,
+};
+
+int comp_ep_ops_open(struct fid *fid, const char *name, uint64_t flags, void **ops, void *context)
+{
+	if (!name || strcmp(name, FI_COMP_OPS) != 0)
+		return -FI_ENOSYS;
+	if (flags)
+		return -FI_EBADFLAGS;
+	*ops = &extension_ops;
+	return 0;
+}

@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The passive endpoint, and the connection requests that it hands to the application. */
+#ifndef COMP_PEP_H
+#define COMP_PEP_H
+
+#include "fid/eq.h"
+
+int comp_pep_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_pep **pep,
+		  void *context);
+
+/* Points a lower entry at what lies under an fi_info's handle: a request or a listener. */
+int comp_handle_lower(struct fid *handle, struct fi_info *entry);
+/* An endpoint has taken the handle over. */
+void comp_handle_taken(struct fid *handle);
+
+#endif /* COMP_PEP_H */
