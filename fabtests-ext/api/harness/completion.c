@@ -7,6 +7,7 @@
 #include <sched.h>
 
 #define BATCH 8
+#define POLLS_PER_YIELD 16
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct completion *kept;
@@ -65,12 +66,15 @@ static void read_cq(struct node *node)
 
 void progress(void)
 {
+	static _Thread_local unsigned int polls;
+
 	for (size_t i = 0; i < MAX_NODES; i++) {
 		if (open_nodes[i] && open_nodes[i]->cq)
 			read_cq(open_nodes[i]);
 	}
-	/* There may be more ranks than cores. */
-	sched_yield();
+	/* There may be more ranks than cores, but each yield can cost a whole time slice. */
+	if (!(++polls % POLLS_PER_YIELD))
+		sched_yield();
 }
 
 void progress_for(double seconds)

@@ -115,3 +115,46 @@ void verify(const void *buf, size_t len, uint32_t seed, uint64_t offset)
 		}
 	}
 }
+
+struct pieces pieces_new(size_t len, int layout)
+{
+	size_t one = len ? 1 : 0, half = (len - one) / 2;
+	const size_t lengths[LAYOUTS][4] = {
+		{ len },
+		{ len - one, one },
+		{ 0, len / 3, len - len / 3 },
+		{ one, half, 0, len - one - half },
+	};
+	struct pieces pieces = { .count = layout + 1 };
+
+	for (size_t i = 0; i < pieces.count; i++) {
+		size_t piece = lengths[layout][i];
+
+		pieces.iov[i] = (struct iovec){ piece ? buf_new(piece) : NULL, piece };
+	}
+	return pieces;
+}
+
+void pieces_fill(const struct pieces *pieces, uint32_t seed)
+{
+	size_t offset = 0;
+
+	for (size_t i = 0; i < pieces->count; offset += pieces->iov[i++].iov_len)
+		fill(pieces->iov[i].iov_base, pieces->iov[i].iov_len, seed, offset);
+}
+
+void pieces_verify(const struct pieces *pieces, size_t len, uint32_t seed)
+{
+	size_t offset = 0;
+
+	for (size_t i = 0; i < pieces->count; i++) {
+		const uint8_t *bytes = pieces->iov[i].iov_base;
+		size_t room = pieces->iov[i].iov_len;
+		size_t used = len - offset < room ? len - offset : room;
+
+		verify(bytes, used, seed, offset);
+		CHECK(used == room || untouched(bytes + used, room - used));
+		offset += used;
+	}
+	CHECK_EQ(offset, len);
+}

@@ -30,6 +30,14 @@
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)
 #define MAX_RANKS 4
+#define SHARED_SIZE (8 * MIB)
+#define REMOTE_ACCESS (FI_REMOTE_READ | FI_REMOTE_WRITE)
+#define ALL_CAPS (FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC)
+
+/* Lengths that travel eagerly, in one packet and in many chunks, under the default settings. */
+#define SMALL ((size_t)100)
+#define MEDIUM ((size_t)20001)
+#define LARGE (MIB + 4099)
 
 /* Cases and ranks: job.c */
 
@@ -68,12 +76,20 @@ struct job {
 	/* The next rank round the ring: the other one, in a job of two. */
 	int other;
 	uint64_t arg;
+	/* SHARED_SIZE bytes that all ranks map, to see what is in place at a given moment. */
+	uint8_t *shared;
 };
 
 extern struct job job;
 
 /* Returns main()'s exit status. */
 int run_cases(int argc, char **argv, const struct test_case *cases, size_t count);
+
+#define TEST_MAIN(cases) \
+	int main(int argc, char **argv) \
+	{ \
+		return run_cases(argc, argv, cases, ARRAY_SIZE(cases)); \
+	}
 
 /* Sets FI_OFI_COMP_<name>. Call it before the rank's first libfabric call. */
 void setting(const char *name, const char *value);
@@ -250,7 +266,20 @@ void fill(void *buf, size_t len, uint32_t seed, uint64_t offset);
 void verify(const void *buf, size_t len, uint32_t seed, uint64_t offset);
 #define VERIFY(buf, len, seed) (MARK(), verify(buf, len, seed, 0))
 
-/* Tagged transfers with the buffer as context: transfer.c */
+/* A buffer in separate pieces. The layouts cut at different places, and some leave empty pieces. */
+#define LAYOUTS 4
+
+struct pieces {
+	struct iovec iov[4];
+	size_t count;
+};
+
+struct pieces pieces_new(size_t len, int layout);
+void pieces_fill(const struct pieces *pieces, uint32_t seed);
+/* Checks the first len bytes, and that the rest are untouched. */
+void pieces_verify(const struct pieces *pieces, size_t len, uint32_t seed);
+
+/* Common steps: transfer.c. A transfer's context is its buffer. */
 
 uint8_t *start_send(struct node *node, int rank, size_t len, uint64_t tag, uint32_t seed);
 uint8_t *start_recv(struct node *node, size_t len, uint64_t tag);
@@ -258,10 +287,22 @@ uint8_t *start_recv(struct node *node, size_t len, uint64_t tag);
 struct completion finish_recv(uint8_t *buf, size_t len, uint32_t seed);
 /* Each rank sends len bytes to the next and checks what it gets, which shows that all is well. */
 void ring_exchange(struct node *node, size_t len);
+/* fi_tsendmsg() of a buffer of the caller's. */
+void post_send(struct node *node, void *buf, size_t len, uint64_t tag, uint64_t flags);
+/* Returns on rank 1 once all that rank 0 sent before has been announced there. Both call it. */
+void flush_to_receiver(struct node *node);
 /* fi_trecvmsg() with no buffer. */
 void post_probe(struct node *node, uint64_t tag, uint64_t flags, struct fi_context *context);
 /* Peeks until a message with this tag is there. */
 struct completion await_arrival(struct node *node, uint64_t tag, uint64_t flags,
 				struct fi_context *context);
+
+/* Returns a buffer that stays registered until the node closes. */
+uint8_t *region_new(struct node *node, size_t len, uint64_t access, uint64_t key);
+/* fi_writemsg() or fi_readmsg() on the other rank's region. */
+void post_write(struct node *node, void *buf, size_t len, uint64_t offset, uint64_t key,
+		uint64_t flags);
+void post_read(struct node *node, void *buf, size_t len, uint64_t offset, uint64_t key,
+	       uint64_t flags);
 
 #endif /* HARNESS_H */

@@ -9,6 +9,7 @@
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -278,6 +279,9 @@ static void run_case(void **state)
 	job.arg = job.test->arg;
 	job.size = job.test->ranks ? job.test->ranks : DEFAULT_RANKS;
 	CHECK(job.size <= MAX_RANKS);
+	job.shared =
+		mmap(NULL, SHARED_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	CHECK(job.shared != MAP_FAILED);
 	open_sockets();
 	fflush(NULL);
 	for (int rank = 0; rank < job.size; rank++) {
@@ -287,6 +291,7 @@ static void run_case(void **state)
 			run_rank(rank);
 	}
 	close_sockets_but(-1);
+	munmap(job.shared, SHARED_SIZE);
 
 	result = reap(pids);
 	if (result == EXIT_SKIP)

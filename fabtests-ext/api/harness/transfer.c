@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The tagged transfers that most cases are made of. */
+/* The transfers that most cases are made of. */
 #include "internal.h"
 
 #define RING_TAG 0x72696e67
+#define FLUSH_TAG 0x666c7573
 
 uint8_t *start_send(struct node *node, int rank, size_t len, uint64_t tag, uint32_t seed)
 {
@@ -59,4 +60,56 @@ struct completion await_arrival(struct node *node, uint64_t tag, uint64_t flags,
 	} while (done.err == FI_ENOMSG);
 	OK(done.err);
 	return done;
+}
+
+void post_send(struct node *node, void *buf, size_t len, uint64_t tag, uint64_t flags)
+{
+	struct iovec iov = { buf, len };
+	struct fi_msg_tagged msg = { &iov, NULL, 1, node->other, .tag = tag, .context = buf };
+
+	POST(fi_tsendmsg(node->ep, &msg, flags));
+}
+
+void flush_to_receiver(struct node *node)
+{
+	struct fi_context context;
+
+	if (job.rank == 0) {
+		POST(fi_tinject(node->ep, NULL, 0, node->other, FLUSH_TAG));
+	} else if (job.rank == 1) {
+		post_probe(node, FLUSH_TAG, 0, &context);
+		AWAIT(&context);
+	}
+}
+
+uint8_t *region_new(struct node *node, size_t len, uint64_t access, uint64_t key)
+{
+	uint8_t *buf = buf_new(len);
+	struct fid_mr *mr;
+
+	OK(fi_mr_reg(node->domain, buf, len, access, 0, key, 0, &mr, NULL));
+	CHECK_EQ(fi_mr_key(mr), key);
+	node_adopt(node, &mr->fid);
+	return buf;
+}
+
+static void post_rma(ssize_t (*call)(struct fid_ep *, const struct fi_msg_rma *, uint64_t),
+		     struct node *node, void *buf, struct fi_rma_iov remote, uint64_t flags)
+{
+	struct iovec iov = { buf, remote.len };
+	struct fi_msg_rma msg = { &iov, NULL, 1, node->other, &remote, 1, .context = buf };
+
+	POST(call(node->ep, &msg, flags));
+}
+
+void post_write(struct node *node, void *buf, size_t len, uint64_t offset, uint64_t key,
+		uint64_t flags)
+{
+	post_rma(fi_writemsg, node, buf, (struct fi_rma_iov){ offset, len, key }, flags);
+}
+
+void post_read(struct node *node, void *buf, size_t len, uint64_t offset, uint64_t key,
+	       uint64_t flags)
+{
+	post_rma(fi_readmsg, node, buf, (struct fi_rma_iov){ offset, len, key }, flags);
 }
