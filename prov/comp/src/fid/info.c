@@ -183,7 +183,7 @@ static void describe_domain(struct fi_domain_attr *attr, const struct fi_domain_
 	attr->control_progress = wish->control_progress ? wish->control_progress : FI_PROGRESS_AUTO;
 	attr->data_progress = wish->data_progress ? wish->data_progress : FI_PROGRESS_MANUAL;
 	attr->resource_mgmt = wish->resource_mgmt ? wish->resource_mgmt : FI_RM_ENABLED;
-	attr->av_type = wish->av_type ? wish->av_type : FI_AV_TABLE;
+	attr->av_type = wish->av_type;
 	attr->mr_mode = mr_mode_for(version, wish->mr_mode);
 	attr->mr_key_size = attr->cq_data_size = sizeof(uint64_t);
 	attr->cq_cnt = attr->ep_cnt = attr->cntr_cnt = OBJECT_COUNT;
