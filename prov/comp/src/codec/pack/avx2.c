@@ -58,43 +58,32 @@ VEC_INLINE __m128i widen_shuffle(const uint64_t *shuffle)
 VEC_INLINE uint8_t *close_bytes(uint8_t *dst, __m128i bytes, uint8_t mask)
 {
 	_mm_storel_epi64((__m128i *)dst, _mm_shuffle_epi8(bytes, load16(&close_up[mask])));
-	return dst + __builtin_popcount(mask);
+	return dst + __builtin_popcountll(mask);
 }
 
-VEC_INLINE __m256i spread_bytes(const uint8_t *src, uint32_t mask)
+/* Appends to dst those bytes of a vector's worth at src whose bits are set in marks. */
+VEC_INLINE uint8_t *vec_put_marked(uint8_t *dst, const uint8_t *src, const uint8_t *marks)
 {
-	const uint8_t *src1 = src + __builtin_popcount(mask & 0xff);
-	const uint8_t *src2 = src + __builtin_popcount(mask & 0xffff);
-	const uint8_t *src3 = src2 + __builtin_popcount(mask >> 16 & 0xff);
-	__m256i even = load16_twice(&spread_out[mask & 0xff], &spread_out[mask >> 16 & 0xff]);
-	__m256i odd = load16_twice(&spread_out[mask >> 8 & 0xff], &spread_out[mask >> 24]);
-
-	return _mm256_unpacklo_epi64(_mm256_shuffle_epi8(load16_twice(src, src2), even),
-				     _mm256_shuffle_epi8(load16_twice(src1, src3), odd));
-}
-
-/* Appends to dst those of the digits whose code is the escape. */
-VEC_INLINE uint8_t *row_put_escapes(uint8_t *dst, const uint8_t *digits, row_t codes,
-				    uint8_t escape)
-{
-	uint32_t mask = row_mask((row_t)(codes == escape));
-
 	UNROLL
-	for (size_t pos = 0; pos < PACK_ROW; pos += 8)
-		dst = close_bytes(dst, _mm_loadl_epi64((const __m128i *)(digits + pos)),
-				  mask >> pos);
+	for (size_t i = 0; i < VEC_BYTES / 8; i++)
+		dst = close_bytes(dst, _mm_loadl_epi64((const __m128i *)(src + 8 * i)), marks[i]);
 	return dst;
 }
 
-/* Replaces those of the digits whose code is the escape with the next bytes of *src. */
-VEC_INLINE row_t row_get_escapes(uint8_t **src, row_t digits, row_t codes, uint8_t escape)
+/* Spreads the next bytes of *src over the marked places, with zeros between. */
+VEC_INLINE vec_t vec_get_marked(const uint8_t **src, const uint8_t *marks)
 {
-	row_t escaped = (row_t)(codes == escape);
-	uint32_t mask = row_mask(escaped);
-	row_t found = (row_t)spread_bytes(*src, mask);
+	const uint8_t *from[4];
+	__m256i even = load16_twice(&spread_out[marks[0]], &spread_out[marks[2]]);
+	__m256i odd = load16_twice(&spread_out[marks[1]], &spread_out[marks[3]]);
 
-	*src += __builtin_popcount(mask);
-	return (digits & ~escaped) | found;
+	UNROLL
+	for (size_t i = 0; i < 4; i++) {
+		from[i] = *src;
+		*src += __builtin_popcountll(marks[i]);
+	}
+	return (vec_t)_mm256_unpacklo_epi64(_mm256_shuffle_epi8(load16_twice(from[0], from[2]), even),
+				     _mm256_shuffle_epi8(load16_twice(from[1], from[3]), odd));
 }
 
 VEC_INLINE vec_t vec_of_row(row_t row)
@@ -158,7 +147,7 @@ VEC_INLINE vec_t vec_restore_zeros(const uint8_t *src, uint64_t kept, unsigned i
 	__m256i index;
 
 	if (size == 1)
-		return (vec_t)spread_bytes(src, kept);
+		return vec_get_marked(&src, (const uint8_t *)&kept);
 	if (size == 2) {
 		index = _mm256_set_m128i(widen_shuffle(&spread_out[kept >> 8]),
 					 widen_shuffle(&spread_out[kept & 0xff]));

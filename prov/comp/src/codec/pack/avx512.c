@@ -26,23 +26,22 @@ static bool avx512_usable(void)
 }
 
 /* Compressing stays between registers, since Zen 4 is very slow to compress to memory. */
-VEC_INLINE uint8_t *row_put_escapes(uint8_t *dst, const uint8_t *digits, row_t codes,
-				    uint8_t escape)
+VEC_INLINE uint8_t *vec_put_marked(uint8_t *dst, const uint8_t *src, const uint8_t *marks)
 {
-	__mmask32 mask = _mm256_cmpeq_epi8_mask((__m256i)codes, _mm256_set1_epi8((char)escape));
-	__m256i row = (__m256i)row_load(digits);
+	__m512i v = (__m512i)vec_load(src);
+	uint64_t mask = pack_load(marks, 8);
 
-	row_store(dst, (row_t)_mm256_mask_compress_epi8(row, mask, row));
-	return dst + __builtin_popcount(mask);
+	vec_store(dst, (vec_t)_mm512_mask_compress_epi8(v, mask, v));
+	return dst + __builtin_popcountll(mask);
 }
 
-VEC_INLINE row_t row_get_escapes(uint8_t **src, row_t digits, row_t codes, uint8_t escape)
+VEC_INLINE vec_t vec_get_marked(const uint8_t **src, const uint8_t *marks)
 {
-	__mmask32 mask = _mm256_cmpeq_epi8_mask((__m256i)codes, _mm256_set1_epi8((char)escape));
-	__m256i found = (__m256i)row_load(*src);
+	__m512i v = (__m512i)vec_load(*src);
+	uint64_t mask = pack_load(marks, 8);
 
-	*src += __builtin_popcount(mask);
-	return (row_t)_mm256_mask_expand_epi8((__m256i)digits, mask, found);
+	*src += __builtin_popcountll(mask);
+	return (vec_t)_mm512_maskz_expand_epi8(mask, v);
 }
 
 VEC_INLINE vec_t vec_of_row(row_t row)

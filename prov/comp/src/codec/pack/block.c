@@ -30,7 +30,9 @@ static bool still_noise(const struct pack_form *form, const uint8_t *plane, size
 size_t pack_block_encode(const struct pack_form *form, struct pack_work *work,
 			 struct pack_mode *mode, const uint8_t *src, size_t len, uint8_t *dst)
 {
-	uint8_t *values = work->values + PACK_HISTORY, *planes[PACK_SIZE_MAX], *kinds, *noise;
+	const uint8_t *values = src + mode->skip;
+	struct pack_mode rest = *mode; /* what is left for the split to do */
+	uint8_t *planes[PACK_SIZE_MAX], *kinds, *noise;
 	size_t count, segments, bodies = 0, trusted = mode->noise;
 	struct pack_cursor cursor = { .end = dst + len - 1 };
 	struct pack_layout at;
@@ -39,16 +41,26 @@ size_t pack_block_encode(const struct pack_form *form, struct pack_work *work,
 	if (len <= 2U + mode->size + mode->skip)
 		return len;
 	at = pack_layout_of(mode, len);
-	count = form->gather(mode, src + mode->skip, at.elements, dst + at.bitmap, values);
+	if (mode->order || mode->zeros || at.elements % PACK_SEGMENT) {
+		uint8_t *gathered = work->values + PACK_HISTORY;
+
+		count = form->gather(mode, values, at.elements, dst + at.bitmap, gathered);
+		values = gathered;
+		if (mode->order) {
+			mode->base = count ? pack_load(values, mode->size) : 0;
+			fill_history(mode, work->values);
+		}
+		rest.base = mode->base;
+		rest.fold = false;
+	} else {
+		count = at.elements;
+	}
 	segments = pack_segments(count);
-	if (mode->order)
-		mode->base = count ? pack_load(values, mode->size) : 0;
-	fill_history(mode, work->values);
 
 	noise = dst + at.noise;
 	for (size_t p = 0; p < mode->size; p++)
 		planes[p] = p < trusted ? noise + p * count : work_plane(work, mode, p);
-	form->split(mode, values, count, planes, src + len);
+	form->split(&rest, values, count, planes, src + len);
 
 	kinds = noise + trusted * count;
 	for (size_t p = trusted; p < mode->size; p++) {

@@ -65,7 +65,7 @@ static void tracker_search(struct tracker *track, const struct pack_form *form, 
 
 	track->pays = pack_search(form, src, len, track->effort, &track->mode) < len;
 	if (!track->hold || track->pays != paid || (paid && !same_shape(&old, &track->mode)))
-		track->hold = 1;
+		track->hold = 2;
 	else if (track->hold < HOLD_MAX)
 		track->hold *= 2;
 	track->age = 0;

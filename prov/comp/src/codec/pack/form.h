@@ -52,7 +52,8 @@ struct pack_form {
 			 uint8_t *bitmap, uint8_t *values);
 	/*
 	 * Values, whose history holds copies of the base, to planes of digits. The planes may lie
-	 * end to end. `ahead` is the block that is wanted next, and is only prefetched.
+	 * end to end. Folds too, which only order 0 may ask for, and reads no further than whole
+	 * segments. `ahead` is the block that is wanted next, and is only prefetched.
 	 */
 	void (*split)(const struct pack_mode *mode, const uint8_t *values, size_t count,
 		      uint8_t *const planes[], const uint8_t *ahead);
@@ -133,12 +134,12 @@ static inline uint8_t pack_dense_kind(unsigned int digits, unsigned int width,
 				      unsigned int low_cost, unsigned int trailing)
 {
 	/* A raw segment is much the fastest, so the others have to beat it by a margin. */
-	unsigned int raw_cost = PACK_PROBES * (digits - digits / 16);
+	unsigned int raw_cost = PACK_PROBES * (digits - digits / 8);
 	unsigned int high_cost = PACK_PROBES * PACK_ROW * (8 - trailing);
 
-	if (high_cost <= low_cost && high_cost < raw_cost)
+	if (high_cost <= low_cost && high_cost <= raw_cost)
 		return PACK_HIGH + 8 - trailing;
-	return low_cost < raw_cost ? PACK_LOW + width : PACK_RAW;
+	return low_cost <= raw_cost ? PACK_LOW + width : PACK_RAW;
 }
 
 /* Fills a segment from the body of a sparse one. Fails unless the positions rise. */

@@ -15,13 +15,13 @@ static void store(uint8_t *dst, uint64_t value, unsigned int size)
 }
 
 /* The digits of the value at `at`, one in each of the low mode->size bytes. */
-static inline uint64_t digits_at(const struct pack_mode *mode, const uint8_t *at, bool fold)
+static inline uint64_t digits_at(const struct pack_mode *mode, const uint8_t *at)
 {
 	uint64_t v[PACK_ORDER_MAX + 1] = { 0 }, residual;
 
 	for (size_t i = 0; i <= mode->order; i++) {
 		v[i] = pack_load(at - i * mode->stride * mode->size, mode->size);
-		if (fold)
+		if (mode->fold)
 			v[i] = pack_fold(v[i], mode->size);
 	}
 	if (mode->order == 0)
@@ -42,7 +42,7 @@ static void scalar_weigh(const struct pack_mode *mode, const struct pack_sample 
 	for (size_t row = 0; row < sample->rows; row++) {
 		for (size_t pos = 0; pos < PACK_ROW; pos += mode->size) {
 			const uint8_t *at = sample->first + row * sample->step + pos;
-			uint64_t digits = digits_at(mode, at, mode->fold);
+			uint64_t digits = digits_at(mode, at);
 
 			for (size_t p = 0; p < mode->size; p++)
 				weights[(pos + p) % 8] += pack_digit_weight(digits >> 8 * p);
@@ -77,7 +77,7 @@ static void scalar_split(const struct pack_mode *mode, const uint8_t *values, si
 	const struct pack_mode m = *mode;
 
 	for (size_t i = 0; i < count; i++) {
-		uint64_t digits = digits_at(&m, values + i * m.size, false);
+		uint64_t digits = digits_at(&m, values + i * m.size);
 
 		for (unsigned int p = 0; p < m.size; p++)
 			planes[p][i] = digits >> 8 * p;

@@ -13,9 +13,11 @@
 #define PRICE_SKIP 24
 #define PRICE_ZEROS 16
 
+
 #define SHORT_INPUT 512
 #define PIECES 4
 #define PIECE_LEN 512
+
 #define PIVOT_SAMPLES 7
 #define CENTRE_REACH 24
 
@@ -102,7 +104,12 @@ static void run_trial(const struct search *search, struct trial *trial)
 	search->form->weigh(mode, &sample, trial->weights);
 	trial->cost = cost_of(search, trial->weights, mode->size);
 	trial->price = trial->cost + mode->order * PRICE_ORDER + (mode->fold ? PRICE_FOLD : 0) +
-		       (mode->skip ? PRICE_SKIP : 0);
+		       (mode->skip ? PRICE_SKIP : 0) ;
+	/* Larger elements have more planes to get lucky in a sample. */
+	trial->price += pack_size_log(mode->size) * trial->cost / 128;
+	/* A short lag that is no power of two decodes a few bytes at a time. */
+	if (mode->stride * mode->size < 8 && (mode->stride & (mode->stride - 1)))
+		trial->price += trial->cost / 8;
 }
 
 static bool try_mode(const struct search *search, struct pack_mode mode, struct trial *best)
@@ -280,10 +287,26 @@ static void centre_base(const struct search *search, struct trial *trial)
 	mode->base &= ~0ULL >> (64 - 8 * mode->size);
 }
 
+/* Whether the two halves of an element weigh alike, and so may be elements themselves. */
+static bool halves_alike(const struct search *search, const uint16_t *weights, unsigned int size)
+{
+	unsigned int gap = 0, total = 0;
+
+	for (unsigned int plane = 0; plane < size / 2; plane++) {
+		unsigned int low = plane_weight(search, weights, size, plane);
+		unsigned int high = plane_weight(search, weights, size, plane + size / 2);
+
+		gap += low > high ? low - high : high - low;
+		total += low + high;
+	}
+	return gap < total / 16;
+}
+
 /* Starts from first differences, and tries higher orders and none. */
 static void find_order(const struct search *search, struct trial *best)
 {
 	struct pack_mode mode = best->mode;
+	unsigned int allowance;
 
 	do
 		mode.order++;
@@ -291,30 +314,52 @@ static void find_order(const struct search *search, struct trial *best)
 	if (best->mode.order > 1)
 		return;
 
+	/* Without differences the stride says nothing, so a smaller size may do as well. */
 	mode.order = 0;
 	mode.stride = 1;
+	while (!mode.zeros && halves_alike(search, best->weights, mode.size))
+		mode.size /= 2;
+	mode.skip %= mode.size;
+	mode.fold &= mode.size > 1;
 	mode.base = find_pivot(search, &mode);
-	/* The base has yet to be centred, which is worth about this much. */
-	best->price += best->cost / 32;
-	if (!try_mode(search, mode, best))
-		best->price -= best->cost / 32;
+	/* The base has yet to be centred, and order 0 is the fastest to code. */
+	allowance = 192 / mode.size;
+	best->price += allowance;
+	try_mode(search, mode, best);
+	best->price -= min_uint(allowance, best->price);
 }
 
-static bool has_zeros(const struct search *search, const struct pack_mode *mode)
+/* For each size, how many in 256 of the sample's elements are zero. */
+static void count_zeros(const struct search *search, unsigned int skip, unsigned int zeros[4])
 {
-	size_t step = spread(search, mode, 32), zeros = 0;
+	static const uint64_t ones = 0x0101010101010101, lows = 0x7f7f7f7f7f7f7f7f;
+	const struct pack_sample *sample = &search->sample;
+	uint64_t sums[4] = { 0 };
 
-	for (size_t i = 0; i < 32; i++)
-		zeros += !pack_load(search->data + mode->skip + i * step, mode->size);
-	return zeros >= 2;
+	/* Every other word, with a counter in each byte. */
+	for (size_t i = 0; i < 2 * (size_t)sample->rows; i++) {
+		uint64_t word = pack_load(sample->first + skip + i / 2 * sample->step + i % 2 * 16, 8);
+		uint64_t flags = ~(((word & lows) + lows) | word) >> 7 & ones;
+
+		sums[0] += flags;
+		flags &= flags >> 8 & 0x0001000100010001;
+		sums[1] += flags;
+		sums[2] += flags & flags >> 16 & 0x0000000100000001;
+		sums[3] += !word;
+	}
+	for (unsigned int log = 0; log < 4; log++) {
+		uint64_t pairs = (sums[log] + (sums[log] >> 8)) & 0x00ff00ff00ff00ff;
+
+		zeros[log] = (pairs * 0x0001000100010001 >> 48 << log) * 16 / sample->rows;
+	}
 }
 
-/* Tries the same shape on a few pieces with their zeros dropped. */
-static void try_zeros(const struct search *search, struct trial *best)
+/* Tries a size, stride and skip on a few pieces with their zeros dropped. */
+static void try_zeros(const struct search *search, struct pack_mode shape, unsigned int zeros, struct trial *best)
 {
 	uint8_t values[PACK_HISTORY + PIECES * PIECE_LEN + PACK_SLACK], bitmap[PIECE_LEN / 8 + 8];
-	struct trial trial = { .mode = { .size = best->mode.size, .zeros = true }, .price = ~0U };
-	size_t len = search->len - best->mode.skip, step = len / PIECES & ~7UL, kept = 0;
+	struct trial trial = { .mode = { .size = shape.size, .zeros = true }, .price = ~0U };
+	size_t len = search->len - shape.skip, step = len / PIECES & ~7UL, kept = 0;
 	size_t size = trial.mode.size, piece = min_uint(step, PIECE_LEN);
 	uint8_t *data = values + PACK_HISTORY;
 	struct pack_mode mode = trial.mode;
@@ -324,7 +369,7 @@ static void try_zeros(const struct search *search, struct trial *best)
 		return;
 	for (size_t i = 0; i < PIECES; i++) {
 		const uint8_t *at =
-			search->data + best->mode.skip + i * step + (step - piece) / 16 * 8;
+			search->data + shape.skip + i * step + (step - piece) / 16 * 8;
 
 		kept += size * search->form->gather(&mode, at, piece / size, bitmap, data + kept);
 	}
@@ -336,21 +381,44 @@ static void try_zeros(const struct search *search, struct trial *best)
 		memcpy(values, data + kept - PACK_HISTORY, PACK_HISTORY);
 		search_aim(&dense, data + PACK_ROW, kept - PACK_ROW);
 		mode.order = 1;
-		mode.stride = best->mode.stride;
+		mode.stride = shape.stride;
 		try_mode(&dense, mode, &trial);
 		mode.fold = size > 1;
 		try_mode(&dense, mode, &trial);
 		find_order(&dense, &trial);
 	}
 
-	trial.cost = trial.cost * kept / (PIECES * piece) + 256 / size;
-	trial.price = trial.price * kept / (PIECES * piece) + 256 / size + PRICE_ZEROS;
+	trial.cost = trial.cost * (256 - zeros) / 256 + 256 / size;
+	trial.price = trial.price * (256 - zeros) / 256 + 256 / size + PRICE_ZEROS;
 	if (trial.price >= best->price)
 		return;
 	if (!trial.mode.order && dense.data != search->data)
 		centre_base(&dense, &trial);
-	trial.mode.skip = best->mode.skip;
+	trial.mode.skip = shape.skip;
 	*best = trial;
+}
+
+/* Zeros blur the shape that differences show, so their own grain is tried as well. */
+static void find_zeros(const struct search *search, struct trial *best)
+{
+	struct pack_mode shape = best->mode;
+	unsigned int zeros[4], grain = 3, log = pack_size_log(shape.size), skip = shape.skip;
+
+	count_zeros(search, shape.skip, zeros);
+	while (grain && zeros[grain] < zeros[0] - zeros[0] / 16)
+		grain--;
+	/* Each element pays a bit, so the smaller they are, the more must be zero. */
+	if (zeros[log] >= 8 + 48U / shape.size)
+		try_zeros(search, shape, zeros[log], best);
+	/* Zeros that come in runs have every grain, and 4 bytes is the commonest. */
+	for (unsigned int other = min_uint(grain, 2); grain && other <= grain; other++) {
+		if (other == log || zeros[other] < 32)
+			continue;
+		shape.size = 1 << other;
+		shape.skip = skip % shape.size;
+		shape.stride = 1;
+		try_zeros(search, shape, zeros[other], best);
+	}
 }
 
 size_t pack_search(const struct pack_form *form, const uint8_t *src, size_t len,
@@ -374,8 +442,7 @@ size_t pack_search(const struct pack_form *form, const uint8_t *src, size_t len,
 	if (!find_shape(&search, &best))
 		return len;
 	find_order(&search, &best);
-	if (has_zeros(&search, &best.mode))
-		try_zeros(&search, &best);
+	find_zeros(&search, &best);
 	if (!best.mode.order && !best.mode.zeros)
 		centre_base(&search, &best);
 

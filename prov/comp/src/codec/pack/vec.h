@@ -55,6 +55,11 @@ VEC_INLINE void vec_store(uint8_t *dst, vec_t vec)
 	*(vec_unaligned_t *)dst = vec;
 }
 
+/* Makes the compiler finish a vector here, where it would interleave many and spill them. */
+#ifndef VEC_SETTLE
+#define VEC_SETTLE(vec) __asm__ volatile("" : "+v"(vec))
+#endif
+
 VEC_INLINE vec_t vec_repeat(uint64_t value, unsigned int size)
 {
 	return (vec_t)((vec64_t){ 0 } + pack_repeat(value, size));

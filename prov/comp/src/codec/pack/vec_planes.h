@@ -105,72 +105,66 @@ VEC_INLINE row_t get_row(const uint8_t *body, size_t row, unsigned int width)
 	return codes;
 }
 
-VEC_INLINE void put_dense(const uint8_t *segment, bool low, struct pack_cursor *at,
+/*
+ * The low segments of a plane that have escapes. These are moved in a loop of their own: right
+ * behind the masks that steer them, they would fill the CPU's scheduler with waiting work.
+ */
+struct escapes {
+	uint32_t masks[PACK_BLOCK / PACK_SEGMENT][PACK_ROWS];
+	uint16_t firsts[PACK_BLOCK / PACK_SEGMENT];
+};
+
+/* These two return whether any digit escapes, and mark those that do in masks. */
+VEC_INLINE bool put_dense(const uint8_t *segment, bool low, uint8_t *body, uint32_t *masks,
 			  unsigned int width)
 {
 	uint8_t escape = pack_escape_code(width), zero = pack_zero_code(width);
 	row_t held = { 0 };
+	uint32_t any = 0;
 
 	if (low) {
 		UNROLL
 		for (size_t row = 0; row < PACK_ROWS; row++, segment += PACK_ROW) {
 			row_t codes = row_min(row_load(segment) + zero, (row_t){ 0 } + escape);
 
-			at->escapes = row_put_escapes(at->escapes, segment, codes, escape);
-			held = put_row(at->body, held, codes, row, width);
+			any |= masks[row] = row_mask((row_t)(codes == escape));
+			held = put_row(body, held, codes, row, width);
 		}
 	} else {
 		UNROLL
 		for (size_t row = 0; row < PACK_ROWS; row++, segment += PACK_ROW)
-			held = put_row(at->body, held, row_shr(row_load(segment), 8 - width), row,
-				       width);
+			held = put_row(body, held, row_shr(row_load(segment), 8 - width), row, width);
 	}
+	return any;
 }
 
-VEC_INLINE void get_dense(uint8_t *segment, bool low, struct pack_cursor *at, unsigned int width)
+/* Leaves zero in the digits that escape. */
+VEC_INLINE bool get_dense(uint8_t *segment, bool low, const uint8_t *body, uint32_t *masks,
+			  unsigned int width)
 {
 	uint8_t escape = pack_escape_code(width), zero = pack_zero_code(width);
+	uint32_t any = 0;
 
 	if (low) {
 		UNROLL
 		for (size_t row = 0; row < PACK_ROWS; row++, segment += PACK_ROW) {
-			row_t codes = get_row(at->body, row, width);
+			row_t codes = get_row(body, row, width), escaped = (row_t)(codes == escape);
 
-			row_store(segment,
-				  row_get_escapes(&at->escapes, codes - zero, codes, escape));
+			any |= masks[row] = row_mask(escaped);
+			row_store(segment, (codes - zero) & ~escaped);
 		}
 	} else {
 		UNROLL
 		for (size_t row = 0; row < PACK_ROWS; row++, segment += PACK_ROW)
-			row_store(segment, row_shl(get_row(at->body, row, width), 8 - width));
+			row_store(segment, row_shl(get_row(body, row, width), 8 - width));
 	}
+	return any;
 }
 
 #define WITH_WIDTH(width, fn, ...) \
-	do { \
-		switch (width) { \
-		case 1: \
-			fn(__VA_ARGS__, 1); \
-			break; \
-		case 2: \
-			fn(__VA_ARGS__, 2); \
-			break; \
-		case 3: \
-			fn(__VA_ARGS__, 3); \
-			break; \
-		case 4: \
-			fn(__VA_ARGS__, 4); \
-			break; \
-		case 5: \
-			fn(__VA_ARGS__, 5); \
-			break; \
-		case 6: \
-			fn(__VA_ARGS__, 6); \
-			break; \
-		default: \
-			fn(__VA_ARGS__, 7); \
-		} \
-	} while (0)
+	((width) == 1 ? fn(__VA_ARGS__, 1) : (width) == 2 ? fn(__VA_ARGS__, 2) : \
+	 (width) == 3 ? fn(__VA_ARGS__, 3) : (width) == 4 ? fn(__VA_ARGS__, 4) : \
+	 (width) == 5 ? fn(__VA_ARGS__, 5) : (width) == 6 ? fn(__VA_ARGS__, 6) : fn(__VA_ARGS__, 7))
 
 VEC_INLINE void put_sparse(const uint8_t *segment, unsigned int listed, uint8_t *body)
 {
@@ -202,35 +196,52 @@ VEC_INLINE void copy_segment(uint8_t *dst, const uint8_t *src)
 }
 
 VEC_STAGE bool vec_put(const uint8_t *plane, size_t count, const uint8_t *kinds,
-		       struct pack_cursor *cursor)
+		       struct pack_cursor *at)
 {
-	struct pack_cursor at = *cursor;
+	uint8_t *body = at->body, *out = at->escapes;
+	struct escapes escapes;
+	size_t pending = 0;
 
 	for (size_t first = 0; first < count; first += PACK_SEGMENT) {
 		unsigned int digits = pack_segment_digits(count, first), kind = *kinds++;
 
 		if (kind == PACK_SPARSE)
 			continue;
-		if (kind < PACK_LOW)
-			put_sparse(plane + first, kind, at.body);
-		else if (kind != PACK_RAW)
-			WITH_WIDTH(kind & 7, put_dense, plane + first, kind < PACK_HIGH, &at);
-		else if (digits == PACK_SEGMENT)
-			copy_segment(at.body, plane + first);
-		else
-			memcpy(at.body, plane + first, digits);
-		at.body += pack_body_len(kind, digits);
-		if (at.escapes > at.end)
+		if (kind < PACK_LOW) {
+			put_sparse(plane + first, kind, body);
+		} else if (kind != PACK_RAW) {
+			uint32_t *masks = escapes.masks[pending];
+
+			escapes.firsts[pending] = first;
+			pending += WITH_WIDTH(kind & 7, put_dense, plane + first, kind < PACK_HIGH, body, masks);
+		} else if (digits == PACK_SEGMENT) {
+			copy_segment(body, plane + first);
+		} else {
+			memcpy(body, plane + first, digits);
+		}
+		body += pack_body_len(kind, digits);
+	}
+	for (size_t i = 0; i < pending; i++) {
+		const uint8_t *marks = (const uint8_t *)escapes.masks[i];
+		const uint8_t *segment = plane + escapes.firsts[i];
+
+		UNROLL
+		for (size_t pos = 0; pos < PACK_SEGMENT; pos += VEC_BYTES)
+			out = vec_put_marked(out, segment + pos, marks + pos / 8);
+		if (out > at->end)
 			return false;
 	}
-	*cursor = at;
+	at->body = body;
+	at->escapes = out;
 	return true;
 }
 
-VEC_STAGE bool vec_get(uint8_t *plane, size_t count, const uint8_t *kinds,
-		       struct pack_cursor *cursor)
+VEC_STAGE bool vec_get(uint8_t *plane, size_t count, const uint8_t *kinds, struct pack_cursor *at)
 {
-	struct pack_cursor at = *cursor;
+	const uint8_t *in = at->escapes;
+	uint8_t *body = at->body;
+	struct escapes escapes;
+	size_t pending = 0;
 
 	for (size_t first = 0; first < count; first += PACK_SEGMENT) {
 		unsigned int kind = *kinds++;
@@ -239,18 +250,30 @@ VEC_STAGE bool vec_get(uint8_t *plane, size_t count, const uint8_t *kinds,
 			UNROLL
 			for (size_t pos = 0; pos < PACK_SEGMENT; pos += VEC_BYTES)
 				vec_store(plane + first + pos, (vec_t){ 0 });
-			if (!pack_get_sparse(plane + first, at.body, kind))
+			if (!pack_get_sparse(plane + first, body, kind))
 				return false;
 		} else if (kind != PACK_RAW) {
-			WITH_WIDTH(kind & 7, get_dense, plane + first, kind < PACK_HIGH, &at);
+			uint32_t *masks = escapes.masks[pending];
+
+			escapes.firsts[pending] = first;
+			pending += WITH_WIDTH(kind & 7, get_dense, plane + first, kind < PACK_HIGH, body, masks);
 		} else {
-			copy_segment(plane + first, at.body);
+			copy_segment(plane + first, body);
 		}
-		at.body += pack_body_len(kind, pack_segment_digits(count, first));
-		if (at.escapes > at.end)
+		body += pack_body_len(kind, pack_segment_digits(count, first));
+	}
+	for (size_t i = 0; i < pending; i++) {
+		const uint8_t *marks = (const uint8_t *)escapes.masks[i];
+		uint8_t *segment = plane + escapes.firsts[i];
+
+		UNROLL
+		for (size_t pos = 0; pos < PACK_SEGMENT; pos += VEC_BYTES)
+			vec_store(segment + pos, vec_load(segment + pos) | vec_get_marked(&in, marks + pos / 8));
+		if (in > at->end)
 			return false;
 	}
-	*cursor = at;
+	at->body = body;
+	at->escapes = (uint8_t *)in;
 	return true;
 }
 

@@ -141,7 +141,7 @@ VEC_STAGE size_t vec_gather(const struct pack_mode *mode, const uint8_t *src, si
 }
 
 VEC_INLINE void split_all(const struct pack_mode *mode, const uint8_t *values, size_t count,
-			  uint8_t *const planes[], const uint8_t *ahead, unsigned int size,
+			  uint8_t *const planes[], const uint8_t *ahead, bool fold, unsigned int size,
 			  unsigned int order)
 {
 	size_t lag = (size_t)mode->stride * size, steps = (count + VEC_BYTES - 1) / VEC_BYTES;
@@ -154,18 +154,26 @@ VEC_INLINE void split_all(const struct pack_mode *mode, const uint8_t *values, s
 	for (size_t p = 0; p < size; p++)
 		to[p] = planes[p];
 	for (size_t step = 0; step < steps; first = step++ * VEC_BYTES) {
+		const uint8_t *from[PACK_ORDER_MAX + 1];
 		vec_t digits[PACK_SIZE_MAX], v[PACK_ORDER_MAX + 1];
 
 		UNROLL
+		for (size_t back = 0; back <= order; back++)
+			from[back] = values + first * size - back * lag;
+		UNROLL
 		for (size_t i = 0; i < size; i++) {
-			size_t pos = first * size + i * VEC_BYTES;
+			vec_t done;
 
 			if (i * VEC_BYTES % CACHE_LINE == 0)
-				__builtin_prefetch(ahead + pos, 0, 2);
+				__builtin_prefetch(ahead + first * size + i * VEC_BYTES, 0, 2);
 			UNROLL
 			for (size_t back = 0; back <= order; back++)
-				v[back] = vec_load(values + pos - back * lag);
-			digits[i] = digits_of(v, base, size, order);
+				v[back] = vec_load(from[back] + i * VEC_BYTES);
+			if (fold)
+				v[0] = vec_fold(v[0], size);
+			done = digits_of(v, base, size, order);
+			VEC_SETTLE(done);
+			digits[i] = done;
 		}
 		vec_to_planes(digits, size);
 		UNROLL
@@ -177,7 +185,10 @@ VEC_INLINE void split_all(const struct pack_mode *mode, const uint8_t *values, s
 VEC_INLINE void split_sized(const struct pack_mode *mode, const uint8_t *values, size_t count,
 			    uint8_t *const planes[], const uint8_t *ahead, unsigned int size)
 {
-	WITH_ORDER(mode->order, split_all, mode, values, count, planes, ahead, size);
+	if (mode->fold)
+		split_all(mode, values, count, planes, ahead, true, size, 0);
+	else
+		WITH_ORDER(mode->order, split_all, mode, values, count, planes, ahead, false, size);
 }
 
 VEC_STAGE void vec_split(const struct pack_mode *mode, const uint8_t *values, size_t count,
@@ -192,6 +203,7 @@ VEC_INLINE void merge_scan(const uint8_t *const planes[], size_t count, uint8_t 
 			   unsigned int order)
 {
 	vec_t bias = vec_repeat(PACK_DIGIT_BIAS, 8), base = vec_repeat(base_value, size);
+	vec_t offset = order ? bias : vec_sub(bias, base, size);
 	struct vec_scan scans[PACK_ORDER_MAX] = { 0 };
 	const uint8_t *from[PACK_SIZE_MAX];
 
@@ -208,18 +220,23 @@ VEC_INLINE void merge_scan(const uint8_t *const planes[], size_t count, uint8_t 
 			v[p] = vec_load(from[p] + first);
 		vec_from_planes(v, size);
 		UNROLL
-		for (size_t i = 0; i < size; i++, values += VEC_BYTES) {
-			vec_t vec = v[i];
-
-			if (size > 1)
-				vec = vec_sub(vec ^ bias, bias, size);
+		for (size_t i = 0; i < size; i++)
+			v[i] = vec_sub(v[i] ^ bias, offset, size);
+		/* A pass over all the vectors at a time gives the CPU independent work. */
+		UNROLL
+		for (size_t pass = 0; pass < order; pass++) {
 			UNROLL
-			for (size_t pass = 0; pass < order; pass++)
-				vec = vec_scan(&scans[pass], vec, lag, size);
-			if (!order)
-				vec = vec_add(vec, base, size);
-			vec_store(values, fold ? vec_unfold(vec, size) : vec);
+			for (size_t i = 0; i < size; i++)
+				v[i] = vec_scan(&scans[pass], v[i], lag, size);
 		}
+		if (fold) {
+			UNROLL
+			for (size_t i = 0; i < size; i++)
+				v[i] = vec_unfold(v[i], size);
+		}
+		UNROLL
+		for (size_t i = 0; i < size; i++, values += VEC_BYTES)
+			vec_store(values, v[i]);
 	}
 }
 
@@ -258,6 +275,8 @@ VEC_INLINE void merge_all(const struct pack_mode *mode, const uint8_t *const pla
 		merge_scan(planes, count, values, mode->base, mode->fold, size, size, order);
 	} else if (size < 8 && mode->stride == 2) {
 		merge_scan(planes, count, values, mode->base, mode->fold, 2 * size, size, order);
+	} else if (size < 4 && mode->stride == 4) {
+		merge_scan(planes, count, values, mode->base, mode->fold, 4 * size, size, order);
 	} else {
 		merge_scan(planes, count, spare, 0, false, size, size, 0);
 		if (mode->stride * size <= PACK_ROW)
