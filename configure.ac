@@ -22,6 +22,11 @@ PKG_CHECK_MODULES([ZSTD], [libzstd])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
 AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
 
+dnl With SIMDe, the tests run pack's AVX-512 source on a CPU that lacks it.
+AS_IF([test "$host_cpu" = x86_64],
+	[AC_CHECK_HEADER([simde/x86/avx512/permutex2var.h],
+		[AC_DEFINE([HAVE_SIMDE], [1], [SIMDe is installed.])])])
+
 dnl Only the codec benchmark uses Blosc, as a peer to compare with.
 PKG_CHECK_MODULES([BLOSC], [blosc], [AC_DEFINE([HAVE_BLOSC], [1], [Blosc is installed.])], [:])
 

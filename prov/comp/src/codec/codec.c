@@ -7,10 +7,9 @@
 #include "codec/state.h"
 
 static const struct comp_codec *const codecs[COMP_CODEC_COUNT] = {
-	[COMP_CODEC_NONE] = &comp_codec_none,
-	[COMP_CODEC_PACK] = &comp_codec_pack,
-	[COMP_CODEC_LZ4] = &comp_codec_lz4,
-	[COMP_CODEC_ZSTD] = &comp_codec_zstd,
+	[COMP_CODEC_NONE] = &comp_codec_none,	  [COMP_CODEC_PACK] = &comp_codec_pack,
+	[COMP_CODEC_LZ4] = &comp_codec_lz4,	  [COMP_CODEC_ZSTD] = &comp_codec_zstd,
+	[COMP_CODEC_STRONG] = &comp_codec_strong,
 };
 
 const struct comp_codec *comp_codec_by_id(unsigned int id)
@@ -44,5 +43,6 @@ void comp_codec_state_free(struct comp_codec_state *state)
 		return;
 	ZSTD_freeCCtx(state->zstd_encoder);
 	ZSTD_freeDCtx(state->zstd_decoder);
+	free(state->strong);
 	free(state);
 }

@@ -14,11 +14,13 @@ struct comp_codec_state {
 	/* The rest is allocated on first use, since most jobs only ever run pack. */
 	ZSTD_CCtx *zstd_encoder;
 	ZSTD_DCtx *zstd_decoder;
+	struct strong_work *strong;
 };
 
 extern const struct comp_codec comp_codec_none;
 extern const struct comp_codec comp_codec_pack;
 extern const struct comp_codec comp_codec_lz4;
 extern const struct comp_codec comp_codec_zstd;
+extern const struct comp_codec comp_codec_strong;
 
 #endif /* COMP_CODEC_STATE_H */

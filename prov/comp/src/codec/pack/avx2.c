@@ -61,17 +61,49 @@ VEC_INLINE uint8_t *close_bytes(uint8_t *dst, __m128i bytes, uint8_t mask)
 	return dst + __builtin_popcountll(mask);
 }
 
-/* Appends to dst those bytes of a vector's worth at src whose bits are set in marks. */
-VEC_INLINE uint8_t *vec_put_marked(uint8_t *dst, const uint8_t *src, const uint8_t *marks)
+/*
+ * Up to this many marks in a segment are moved one by one, in rounds of four so that the branch is
+ * easy to predict. A round that runs out of marks strays to byte 64.
+ */
+#define FEW_MARKS 28
+#define ROUND 4
+
+VEC_INLINE bool few_marks(const uint8_t *marks)
 {
+	unsigned int count = 0;
+
 	UNROLL
-	for (size_t i = 0; i < VEC_BYTES / 8; i++)
-		dst = close_bytes(dst, _mm_loadl_epi64((const __m128i *)(src + 8 * i)), marks[i]);
+	for (size_t i = 0; i < PACK_SEGMENT / 8; i += 8)
+		count += __builtin_popcountll(pack_load(marks + i, 8));
+	return count <= FEW_MARKS;
+}
+
+/* Appends to dst those bytes of a segment whose bits are set in marks. */
+VEC_INLINE uint8_t *segment_put_marked(uint8_t *dst, const uint8_t *segment, const uint8_t *marks)
+{
+	if (!few_marks(marks)) {
+		UNROLL
+		for (size_t i = 0; i < PACK_SEGMENT / 8; i++)
+			dst = close_bytes(dst, load16(segment + 8 * i), marks[i]);
+		return dst;
+	}
+	UNROLL
+	for (size_t first = 0; first < PACK_SEGMENT; first += 64) {
+		uint64_t mask = pack_load(marks + first / 8, 8);
+		uint8_t *out = dst;
+
+		dst += __builtin_popcountll(mask);
+		do {
+			UNROLL
+			for (size_t i = 0; i < ROUND; i++, mask &= mask - 1)
+				*out++ = segment[first + _tzcnt_u64(mask)];
+		} while (mask);
+	}
 	return dst;
 }
 
 /* Spreads the next bytes of *src over the marked places, with zeros between. */
-VEC_INLINE vec_t vec_get_marked(const uint8_t **src, const uint8_t *marks)
+VEC_INLINE vec_t spread_bytes(const uint8_t **src, const uint8_t *marks)
 {
 	const uint8_t *from[4];
 	__m256i even = load16_twice(&spread_out[marks[0]], &spread_out[marks[2]]);
@@ -82,8 +114,37 @@ VEC_INLINE vec_t vec_get_marked(const uint8_t **src, const uint8_t *marks)
 		from[i] = *src;
 		*src += __builtin_popcountll(marks[i]);
 	}
-	return (vec_t)_mm256_unpacklo_epi64(_mm256_shuffle_epi8(load16_twice(from[0], from[2]), even),
-				     _mm256_shuffle_epi8(load16_twice(from[1], from[3]), odd));
+	return (vec_t)_mm256_unpacklo_epi64(
+		_mm256_shuffle_epi8(load16_twice(from[0], from[2]), even),
+		_mm256_shuffle_epi8(load16_twice(from[1], from[3]), odd));
+}
+
+/* Fills the marked bytes of a segment, which hold zero, from src. Returns where src goes on. */
+VEC_INLINE const uint8_t *segment_get_marked(const uint8_t *src, uint8_t *segment,
+					     const uint8_t *marks)
+{
+	if (!few_marks(marks)) {
+		UNROLL
+		for (size_t pos = 0; pos < PACK_SEGMENT; pos += VEC_BYTES)
+			vec_store(segment + pos,
+				  vec_load(segment + pos) | spread_bytes(&src, marks + pos / 8));
+		return src;
+	}
+	UNROLL
+	for (size_t first = 0; first < PACK_SEGMENT; first += 64) {
+		uint64_t mask = pack_load(marks + first / 8, 8);
+		uint8_t strayed = segment[first + 64];
+		const uint8_t *in = src;
+
+		src += __builtin_popcountll(mask);
+		do {
+			UNROLL
+			for (size_t i = 0; i < ROUND; i++, mask &= mask - 1)
+				segment[first + _tzcnt_u64(mask)] = *in++;
+		} while (mask);
+		segment[first + 64] = strayed;
+	}
+	return src;
 }
 
 VEC_INLINE vec_t vec_of_row(row_t row)
@@ -147,7 +208,7 @@ VEC_INLINE vec_t vec_restore_zeros(const uint8_t *src, uint64_t kept, unsigned i
 	__m256i index;
 
 	if (size == 1)
-		return vec_get_marked(&src, (const uint8_t *)&kept);
+		return spread_bytes(&src, (const uint8_t *)&kept);
 	if (size == 2) {
 		index = _mm256_set_m128i(widen_shuffle(&spread_out[kept >> 8]),
 					 widen_shuffle(&spread_out[kept & 0xff]));

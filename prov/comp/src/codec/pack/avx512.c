@@ -26,22 +26,32 @@ static bool avx512_usable(void)
 }
 
 /* Compressing stays between registers, since Zen 4 is very slow to compress to memory. */
-VEC_INLINE uint8_t *vec_put_marked(uint8_t *dst, const uint8_t *src, const uint8_t *marks)
+VEC_INLINE uint8_t *segment_put_marked(uint8_t *dst, const uint8_t *segment, const uint8_t *marks)
 {
-	__m512i v = (__m512i)vec_load(src);
-	uint64_t mask = pack_load(marks, 8);
+	UNROLL
+	for (size_t pos = 0; pos < PACK_SEGMENT; pos += VEC_BYTES) {
+		__m512i v = (__m512i)vec_load(segment + pos);
+		uint64_t mask = pack_load(marks + pos / 8, 8);
 
-	vec_store(dst, (vec_t)_mm512_mask_compress_epi8(v, mask, v));
-	return dst + __builtin_popcountll(mask);
+		vec_store(dst, (vec_t)_mm512_mask_compress_epi8(v, mask, v));
+		dst += __builtin_popcountll(mask);
+	}
+	return dst;
 }
 
-VEC_INLINE vec_t vec_get_marked(const uint8_t **src, const uint8_t *marks)
+VEC_INLINE const uint8_t *segment_get_marked(const uint8_t *src, uint8_t *segment,
+					     const uint8_t *marks)
 {
-	__m512i v = (__m512i)vec_load(*src);
-	uint64_t mask = pack_load(marks, 8);
+	UNROLL
+	for (size_t pos = 0; pos < PACK_SEGMENT; pos += VEC_BYTES) {
+		__m512i v = (__m512i)vec_load(segment + pos);
+		uint64_t mask = pack_load(marks + pos / 8, 8);
 
-	*src += __builtin_popcountll(mask);
-	return (vec_t)_mm512_maskz_expand_epi8(mask, v);
+		vec_store(segment + pos,
+			  (vec_t)_mm512_mask_expand_epi8(v, mask, (__m512i)vec_load(src)));
+		src += __builtin_popcountll(mask);
+	}
+	return src;
 }
 
 VEC_INLINE vec_t vec_of_row(row_t row)

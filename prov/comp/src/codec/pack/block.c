@@ -9,13 +9,58 @@ static uint8_t *work_plane(struct pack_work *work, const struct pack_mode *mode,
 	return work->planes + plane * (PACK_BLOCK >> pack_size_log(mode->size));
 }
 
-/* With copies of the base before them, the first values need no case of their own. */
-static void fill_history(const struct pack_mode *mode, uint8_t *history)
+size_t pack_gather(const struct pack_form *form, struct pack_mode *mode, const uint8_t *src,
+		   size_t elements, uint8_t *bitmap, uint8_t *values)
 {
-	uint64_t copies = pack_repeat(mode->base, mode->size);
+	size_t count = form->gather(mode, src + mode->skip, elements, bitmap, values);
+	uint64_t copies;
 
+	if (!mode->order)
+		return count;
+	mode->base = count ? pack_load(values, mode->size) : 0;
+	/* With copies of the base before them, the first values need no case of their own. */
+	copies = pack_repeat(mode->base, mode->size);
 	for (size_t i = 0; i < PACK_HISTORY; i += sizeof(copies))
-		memcpy(history + i, &copies, sizeof(copies));
+		memcpy(values - PACK_HISTORY + i, &copies, sizeof(copies));
+	return count;
+}
+
+void pack_put_header(const struct pack_mode *mode, const uint8_t *src, size_t plain_len,
+		     uint8_t *dst)
+{
+	struct pack_layout at = pack_layout_of(mode, plain_len);
+	uint16_t word = pack_mode_word(mode);
+
+	memcpy(dst, &word, sizeof(word));
+	for (size_t i = 0; i < mode->size; i++)
+		dst[sizeof(word) + i] = mode->base >> 8 * i;
+	for (size_t i = 0; i < mode->skip; i++)
+		dst[at.head + i] = src[i];
+	for (size_t i = 0; i < at.tail_len; i++)
+		dst[at.tail + i] = src[plain_len - at.tail_len + i];
+}
+
+bool pack_get_header(const uint8_t *src, size_t len, size_t plain_len, struct pack_mode *mode,
+		     struct pack_layout *at)
+{
+	if (len < 2 || !pack_mode_parse(pack_load(src, 2), mode) || mode->skip > plain_len)
+		return false;
+	*at = pack_layout_of(mode, plain_len);
+	if (at->bitmap > len)
+		return false;
+	mode->base = pack_load(src + 2, mode->size);
+	return true;
+}
+
+void pack_get_edges(const struct pack_mode *mode, const uint8_t *src, uint8_t *dst,
+		    size_t plain_len)
+{
+	struct pack_layout at = pack_layout_of(mode, plain_len);
+
+	for (size_t i = 0; i < mode->skip; i++)
+		dst[i] = src[at.head + i];
+	for (size_t i = 0; i < at.tail_len; i++)
+		dst[plain_len - at.tail_len + i] = src[at.tail + i];
 }
 
 /* Whether a plane that was taken for noise still looks like it. */
@@ -36,20 +81,14 @@ size_t pack_block_encode(const struct pack_form *form, struct pack_work *work,
 	size_t count, segments, bodies = 0, trusted = mode->noise;
 	struct pack_cursor cursor = { .end = dst + len - 1 };
 	struct pack_layout at;
-	uint16_t word;
 
 	if (len <= 2U + mode->size + mode->skip)
 		return len;
 	at = pack_layout_of(mode, len);
 	if (mode->order || mode->zeros || at.elements % PACK_SEGMENT) {
-		uint8_t *gathered = work->values + PACK_HISTORY;
-
-		count = form->gather(mode, values, at.elements, dst + at.bitmap, gathered);
-		values = gathered;
-		if (mode->order) {
-			mode->base = count ? pack_load(values, mode->size) : 0;
-			fill_history(mode, work->values);
-		}
+		count = pack_gather(form, mode, src, at.elements, dst + at.bitmap,
+				    work->values + PACK_HISTORY);
+		values = work->values + PACK_HISTORY;
 		rest.base = mode->base;
 		rest.fold = false;
 	} else {
@@ -87,15 +126,7 @@ size_t pack_block_encode(const struct pack_form *form, struct pack_work *work,
 			goto store;
 	}
 
-	word = pack_mode_word(mode);
-	memcpy(dst, &word, sizeof(word));
-	for (size_t i = 0; i < mode->size; i++)
-		dst[sizeof(word) + i] = mode->base >> 8 * i;
-	for (size_t i = 0; i < mode->skip; i++)
-		dst[at.head + i] = src[i];
-	for (size_t i = 0; i < at.tail_len; i++)
-		dst[at.tail + i] = src[len - at.tail_len + i];
-
+	pack_put_header(mode, src, len, dst);
 	if (trusted && !still_noise(form, planes[0], count))
 		mode->noise = 0;
 	else if (trusted > 1 && !still_noise(form, planes[trusted - 1], count))
@@ -107,8 +138,7 @@ store:
 	return len;
 }
 
-/* Counts the elements that a bitmap keeps. Fails if it marks any past the last. */
-static bool count_kept(const uint8_t *bitmap, size_t elements, size_t *count)
+bool pack_count_kept(const uint8_t *bitmap, size_t elements, size_t *count)
 {
 	size_t bytes = (elements + 7) / 8, i = 0;
 
@@ -144,14 +174,10 @@ bool pack_block_decode(const struct pack_form *form, struct pack_work *work, con
 	struct pack_layout at;
 	struct pack_mode mode;
 
-	if (len < 2 || !pack_mode_parse(pack_load(src, 2), &mode) || mode.skip > plain_len)
+	if (!pack_get_header(src, len, plain_len, &mode, &at) || at.noise > len)
 		return false;
-	at = pack_layout_of(&mode, plain_len);
-	if (at.noise > len)
-		return false;
-	mode.base = pack_load(src + 2, mode.size);
 	count = at.elements;
-	if (mode.zeros && !count_kept(src + at.bitmap, at.elements, &count))
+	if (mode.zeros && !pack_count_kept(src + at.bitmap, at.elements, &count))
 		return false;
 
 	segments = pack_segments(count);
@@ -191,9 +217,6 @@ bool pack_block_decode(const struct pack_form *form, struct pack_work *work, con
 	} else {
 		form->merge(&mode, planes, count, work->values, dst + mode.skip);
 	}
-	for (size_t i = 0; i < mode.skip; i++)
-		dst[i] = src[at.head + i];
-	for (size_t i = 0; i < at.tail_len; i++)
-		dst[plain_len - at.tail_len + i] = src[at.tail + i];
+	pack_get_edges(&mode, src, dst, plain_len);
 	return true;
 }

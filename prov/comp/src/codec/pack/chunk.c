@@ -6,7 +6,7 @@
 #include "codec/pack/pack.h"
 #include "codec/state.h"
 
-/* The blocks that a mode serves before it is questioned, at the least and at the most. */
+/* The most blocks that a mode serves with its length drifting, and with it steady. */
 #define HOLD_MAX 8
 #define AGE_MAX 16
 /* Below this a thorough search costs more time than it saves bytes. */
@@ -39,7 +39,7 @@ const struct pack_form *pack_best_form(void)
 
 /*
  * A search costs about as much as coding a block, so a mode is kept until the coded length drifts,
- * which is how a change of data shows. Each search that changes nothing doubles the wait.
+ * which is how a change of data shows. Each search that changes nothing lengthens the wait.
  */
 struct tracker {
 	struct pack_mode mode;
@@ -48,6 +48,7 @@ struct tracker {
 	bool drifted;
 	unsigned int age; /* blocks since the search */
 	unsigned int hold;
+	size_t expected;  /* what the search promised */
 	size_t first_len; /* coded length of the block that was searched */
 };
 
@@ -63,11 +64,12 @@ static void tracker_search(struct tracker *track, const struct pack_form *form, 
 	struct pack_mode old = track->mode;
 	bool paid = track->pays;
 
-	track->pays = pack_search(form, src, len, track->effort, &track->mode) < len;
+	track->expected = pack_search(form, src, len, track->effort, &track->mode);
+	track->pays = track->expected < len;
 	if (!track->hold || track->pays != paid || (paid && !same_shape(&old, &track->mode)))
 		track->hold = 2;
-	else if (track->hold < HOLD_MAX)
-		track->hold *= 2;
+	else if (paid && track->hold < HOLD_MAX)
+		track->hold *= 4;
 	track->age = 0;
 }
 
@@ -84,11 +86,16 @@ static size_t tracker_encode(struct tracker *track, const struct pack_form *form
 		track->first_len = coded;
 	margin = track->first_len / 16 + 64;
 	track->drifted = coded == len || coded > track->first_len + margin ||
-			 coded + margin < track->first_len;
+			 coded + margin < track->first_len || coded > 2 * track->expected;
 	/* A change this large is another kind of data, and is not made to wait. */
 	if (coded > track->first_len + PACK_BLOCK / 4)
 		track->hold = 1;
 	return coded;
+}
+
+static enum pack_effort effort_for(size_t len)
+{
+	return len < THOROUGH_MIN ? PACK_QUICK : PACK_THOROUGH;
 }
 
 static size_t block_len(size_t plain_len, size_t offset)
@@ -100,7 +107,7 @@ size_t pack_encode(const struct pack_form *form, struct pack_work *work, const v
 		   size_t len, void *dst, size_t cap)
 {
 	struct tracker track = {
-		.effort = len < THOROUGH_MIN ? PACK_QUICK : PACK_THOROUGH,
+		.effort = effort_for(len),
 		.drifted = true,
 	};
 	/* Stored blocks are copied late, so that a chunk that is refused costs no copy. */
@@ -186,7 +193,7 @@ size_t comp_pack_estimate(const void *src, size_t len)
 {
 	struct pack_mode mode;
 
-	return pack_search(pack_best_form(), src, len, PACK_QUICK, &mode);
+	return pack_search(pack_best_form(), src, len, effort_for(len), &mode);
 }
 
 const char *comp_pack_isa(void)

@@ -80,6 +80,13 @@ extern const struct pack_form pack_form_avx2;
 extern const struct pack_form pack_form_avx512;
 #endif
 
+/* Calls fn with the size as a last argument that is a constant. */
+#define WITH_SIZE(size, fn, ...) \
+	((size) == 1   ? fn(__VA_ARGS__, 1) \
+	 : (size) == 2 ? fn(__VA_ARGS__, 2) \
+	 : (size) == 4 ? fn(__VA_ARGS__, 4) \
+		       : fn(__VA_ARGS__, 8))
+
 static inline uint64_t pack_load(const uint8_t *src, unsigned int size)
 {
 	uint16_t u16;

@@ -41,6 +41,23 @@ size_t pack_block_encode(const struct pack_form *form, struct pack_work *work,
 bool pack_block_decode(const struct pack_form *form, struct pack_work *work, const uint8_t *src,
 		       size_t len, uint8_t *dst, size_t plain_len);
 
+/* The parts of a block that the strong codec shares. src and dst are whole blocks. */
+
+/* Also picks the base where the mode takes differences, and fills the history before values. */
+size_t pack_gather(const struct pack_form *form, struct pack_mode *mode, const uint8_t *src,
+		   size_t elements, uint8_t *bitmap, uint8_t *values);
+/* The header is the mode, base, head and tail. */
+void pack_put_header(const struct pack_mode *mode, const uint8_t *src, size_t plain_len,
+		     uint8_t *dst);
+/* Fails unless the header is valid and within len. */
+bool pack_get_header(const uint8_t *src, size_t len, size_t plain_len, struct pack_mode *mode,
+		     struct pack_layout *at);
+/* Copies the head and the tail to their places. */
+void pack_get_edges(const struct pack_mode *mode, const uint8_t *src, uint8_t *dst,
+		    size_t plain_len);
+/* Counts the elements that a bitmap keeps. Fails if it marks any past the last. */
+bool pack_count_kept(const uint8_t *bitmap, size_t elements, size_t *count);
+
 /* Each step up takes about twice the time. */
 enum pack_effort {
 	PACK_QUICK,

@@ -3,35 +3,40 @@
  */
 #include "codec/pack/form.h"
 
+/* For loops that are built once for each element size. */
+#define STAGE_INLINE static inline __attribute__((always_inline))
+
 static bool scalar_usable(void)
 {
 	return true;
 }
 
-static void store(uint8_t *dst, uint64_t value, unsigned int size)
+STAGE_INLINE void store(uint8_t *dst, uint64_t value, unsigned int size)
 {
-	for (unsigned int i = 0; i < size; i++)
-		dst[i] = value >> 8 * i;
+	memcpy(dst, &value, size);
 }
 
-/* The digits of the value at `at`, one in each of the low mode->size bytes. */
-static inline uint64_t digits_at(const struct pack_mode *mode, const uint8_t *at)
+STAGE_INLINE uint64_t value_at(const struct pack_mode *mode, const uint8_t *at, unsigned int size)
 {
-	uint64_t v[PACK_ORDER_MAX + 1] = { 0 }, residual;
+	return mode->fold ? pack_fold(pack_load(at, size), size) : pack_load(at, size);
+}
 
-	for (size_t i = 0; i <= mode->order; i++) {
-		v[i] = pack_load(at - i * mode->stride * mode->size, mode->size);
-		if (mode->fold)
-			v[i] = pack_fold(v[i], mode->size);
-	}
+/* The digits of the value at `at`, one in each of the low `size` bytes. */
+STAGE_INLINE uint64_t digits_at(const struct pack_mode *mode, const uint8_t *at, unsigned int size)
+{
+	size_t lag = (size_t)mode->stride * size;
+	uint64_t residual = value_at(mode, at, size);
+
 	if (mode->order == 0)
-		residual = v[0] - mode->base;
+		residual -= mode->base;
 	else if (mode->order == 1)
-		residual = v[0] - v[1];
+		residual -= value_at(mode, at - lag, size);
 	else if (mode->order == 2)
-		residual = v[0] - 2 * v[1] + v[2];
+		residual -= 2 * value_at(mode, at - lag, size) - value_at(mode, at - 2 * lag, size);
 	else
-		residual = v[0] - 3 * v[1] + 3 * v[2] - v[3];
+		residual -=
+			3 * (value_at(mode, at - lag, size) - value_at(mode, at - 2 * lag, size)) +
+			value_at(mode, at - 3 * lag, size);
 	return (residual + PACK_DIGIT_BIAS) ^ PACK_DIGIT_BIAS;
 }
 
@@ -42,7 +47,7 @@ static void scalar_weigh(const struct pack_mode *mode, const struct pack_sample 
 	for (size_t row = 0; row < sample->rows; row++) {
 		for (size_t pos = 0; pos < PACK_ROW; pos += mode->size) {
 			const uint8_t *at = sample->first + row * sample->step + pos;
-			uint64_t digits = digits_at(mode, at);
+			uint64_t digits = digits_at(mode, at, mode->size);
 
 			for (size_t p = 0; p < mode->size; p++)
 				weights[(pos + p) % 8] += pack_digit_weight(digits >> 8 * p);
@@ -50,38 +55,46 @@ static void scalar_weigh(const struct pack_mode *mode, const struct pack_sample 
 	}
 }
 
+STAGE_INLINE size_t gather_sized(struct pack_mode mode, const uint8_t *src, size_t elements,
+				 uint8_t *bitmap, uint8_t *values, unsigned int size)
+{
+	size_t count = 0;
+
+	if (mode.zeros)
+		memset(bitmap, 0, (elements + 7) / 8);
+	for (size_t i = 0; i < elements; i++) {
+		uint64_t value = value_at(&mode, src + i * size, size);
+
+		store(values + count * size, value, size);
+		count += !mode.zeros || value;
+		if (mode.zeros)
+			bitmap[i / 8] |= (value != 0) << i % 8;
+	}
+	return count;
+}
+
 static size_t scalar_gather(const struct pack_mode *mode, const uint8_t *src, size_t elements,
 			    uint8_t *bitmap, uint8_t *values)
 {
-	unsigned int size = mode->size;
-	size_t count = 0;
+	return WITH_SIZE(mode->size, gather_sized, *mode, src, elements, bitmap, values);
+}
 
-	if (mode->zeros)
-		memset(bitmap, 0, (elements + 7) / 8);
-	for (size_t i = 0; i < elements; i++) {
-		uint64_t value = pack_load(src + i * size, size);
+STAGE_INLINE void split_sized(struct pack_mode mode, const uint8_t *values, size_t count,
+			      uint8_t *const planes[], unsigned int size)
+{
+	for (size_t i = 0; i < count; i++) {
+		uint64_t digits = digits_at(&mode, values + i * size, size);
 
-		if (mode->zeros) {
-			if (!value)
-				continue;
-			bitmap[i / 8] |= 1 << i % 8;
-		}
-		store(values + count++ * size, mode->fold ? pack_fold(value, size) : value, size);
+#pragma GCC unroll 8
+		for (unsigned int p = 0; p < size; p++)
+			planes[p][i] = digits >> 8 * p;
 	}
-	return count;
 }
 
 static void scalar_split(const struct pack_mode *mode, const uint8_t *values, size_t count,
 			 uint8_t *const planes[], const uint8_t *ahead)
 {
-	const struct pack_mode m = *mode;
-
-	for (size_t i = 0; i < count; i++) {
-		uint64_t digits = digits_at(&m, values + i * m.size);
-
-		for (unsigned int p = 0; p < m.size; p++)
-			planes[p][i] = digits >> 8 * p;
-	}
+	WITH_SIZE(mode->size, split_sized, *mode, values, count, planes);
 }
 
 static uint8_t segment_kind(const uint8_t *segment, unsigned int digits)
@@ -94,16 +107,16 @@ static uint8_t segment_kind(const uint8_t *segment, unsigned int digits)
 		bits |= segment[i];
 	}
 	for (unsigned int width = 1; width < 8; width++) {
-		unsigned int cost = PACK_PROBES * PACK_ROW * width;
+		uint8_t escapes = 0, zero = pack_zero_code(width), escape = pack_escape_code(width);
+		unsigned int cost;
 
 		for (unsigned int probe = 0; probe < PACK_PROBES; probe++) {
 			const uint8_t *row = segment + pack_probe_offset(rows, probe);
 
-			for (unsigned int i = 0; i < PACK_ROW; i++) {
-				if (pack_digit_magnitude(row[i]) > pack_zero_code(width))
-					cost += rows;
-			}
+			for (unsigned int i = 0; i < PACK_ROW; i++)
+				escapes += (uint8_t)(row[i] + zero) >= escape;
 		}
+		cost = PACK_PROBES * PACK_ROW * width + escapes * rows;
 		if (cost < best_cost) {
 			best = width;
 			best_cost = cost;
@@ -133,6 +146,7 @@ static void put_codes(const uint8_t *codes, unsigned int width, uint8_t *body)
 	for (size_t column = 0; column < PACK_ROW; column++) {
 		uint64_t bits = 0;
 
+#pragma GCC unroll 8
 		for (size_t row = 0; row < PACK_ROWS; row++)
 			bits |= (uint64_t)codes[row * PACK_ROW + column] << row * width;
 		for (size_t row = 0; row < width; row++)
@@ -147,6 +161,7 @@ static void get_codes(uint8_t *codes, unsigned int width, const uint8_t *body)
 
 		for (size_t row = 0; row < width; row++)
 			bits |= (uint64_t)body[row * PACK_ROW + column] << 8 * row;
+#pragma GCC unroll 8
 		for (size_t row = 0; row < PACK_ROWS; row++)
 			codes[row * PACK_ROW + column] = bits >> row * width & ((1U << width) - 1);
 	}
@@ -164,15 +179,16 @@ static void put_sparse(const uint8_t *segment, uint8_t *body)
 
 static void put_low(const uint8_t *segment, unsigned int width, struct pack_cursor *at)
 {
-	uint8_t codes[PACK_SEGMENT];
+	uint8_t codes[PACK_SEGMENT], escape = pack_escape_code(width), *out = at->escapes;
 
 	for (unsigned int i = 0; i < PACK_SEGMENT; i++) {
-		codes[i] = segment[i] + pack_zero_code(width);
-		if (codes[i] >= pack_escape_code(width)) {
-			codes[i] = pack_escape_code(width);
-			*at->escapes++ = segment[i];
-		}
+		uint8_t code = segment[i] + pack_zero_code(width);
+
+		codes[i] = code < escape ? code : escape;
+		*out = segment[i];
+		out += code >= escape;
 	}
+	at->escapes = out;
 	put_codes(codes, width, at->body);
 }
 
@@ -258,36 +274,53 @@ static bool scalar_get(uint8_t *plane, size_t count, const uint8_t *kinds, struc
 	return true;
 }
 
+STAGE_INLINE void merge_sized(struct pack_mode mode, const uint8_t *const planes[], size_t count,
+			      uint8_t *values, unsigned int size)
+{
+	for (size_t phase = 0; phase < mode.stride; phase++) {
+		/* sums[n] is the residuals summed n times over. */
+		uint64_t sums[PACK_ORDER_MAX + 1] = { 0 };
+
+		for (size_t i = phase; i < count; i += mode.stride) {
+			uint64_t digits = 0, value;
+
+#pragma GCC unroll 8
+			for (unsigned int p = 0; p < size; p++)
+				digits |= (uint64_t)planes[p][i] << 8 * p;
+			value = sums[0] = (digits ^ PACK_DIGIT_BIAS) - PACK_DIGIT_BIAS;
+#pragma GCC unroll 3
+			for (unsigned int n = 1; n <= PACK_ORDER_MAX; n++) {
+				sums[n] += sums[n - 1];
+				value = n == mode.order ? sums[n] : value;
+			}
+			value = (value + mode.base) & ~0ULL >> (64 - 8 * size);
+			store(values + i * size, mode.fold ? pack_unfold(value, size) : value,
+			      size);
+		}
+	}
+}
+
 static void scalar_merge(const struct pack_mode *mode, const uint8_t *const planes[], size_t count,
 			 uint8_t *spare, uint8_t *values)
 {
-	const struct pack_mode m = *mode;
-	uint64_t sums[PACK_STRIDE_MAX][PACK_ORDER_MAX] = { 0 };
-	unsigned int phase = 0;
+	WITH_SIZE(mode->size, merge_sized, *mode, planes, count, values);
+}
 
-	for (size_t i = 0; i < count; i++) {
-		uint64_t value = 0;
+STAGE_INLINE void scatter_sized(const uint8_t *values, const uint8_t *bitmap, size_t elements,
+				uint8_t *dst, unsigned int size)
+{
+	for (size_t i = 0; i < elements; i++) {
+		uint64_t kept = bitmap[i / 8] >> i % 8 & 1;
 
-		for (unsigned int p = 0; p < m.size; p++)
-			value |= (uint64_t)planes[p][i] << 8 * p;
-		value = (value ^ PACK_DIGIT_BIAS) - PACK_DIGIT_BIAS;
-		for (unsigned int order = 0; order < m.order; order++)
-			value = sums[phase][order] += value;
-		phase = phase + 1 == m.stride ? 0 : phase + 1;
-		value = (value + m.base) & ~0ULL >> (64 - 8 * m.size);
-		store(values + i * m.size, m.fold ? pack_unfold(value, m.size) : value, m.size);
+		store(dst + i * size, kept * pack_load(values, size), size);
+		values += kept * size;
 	}
 }
 
 static void scalar_scatter(unsigned int size, const uint8_t *values, const uint8_t *bitmap,
 			   size_t elements, uint8_t *dst)
 {
-	for (size_t i = 0; i < elements; i++) {
-		bool kept = bitmap[i / 8] >> i % 8 & 1;
-
-		store(dst + i * size, kept ? pack_load(values, size) : 0, size);
-		values += kept ? size : 0;
-	}
+	WITH_SIZE(size, scatter_sized, values, bitmap, elements, dst);
 }
 
 const struct pack_form pack_form_scalar = {

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * The search for pack's mode. Plain byte differences show how the data repeats, which leaves a
- * stride and a skip to try for each element size; the best size then tries predictors.
+ * size, a stride and a skip; these then try each predictor, and dropping zeros.
  */
 #include "codec/pack/pack.h"
 
@@ -12,7 +12,6 @@
 #define PRICE_FOLD 4
 #define PRICE_SKIP 24
 #define PRICE_ZEROS 16
-
 
 #define SHORT_INPUT 512
 #define PIECES 4
@@ -56,43 +55,51 @@ static void search_aim(struct search *search, const uint8_t *data, size_t len)
 	search->sample = (struct pack_sample){ data, 8 * words, rows };
 }
 
-/* The weight of a plane, scaled as if it filled 256 bytes. */
-static inline unsigned int plane_weight(const struct search *search, const uint16_t *weights,
-					unsigned int size, unsigned int plane)
-{
-	unsigned int sum = 0;
+typedef int16_t lanes_t __attribute__((vector_size(16)));
+typedef uint64_t halves_t __attribute__((vector_size(16)));
 
-	for (unsigned int i = plane; i < 8; i += size)
-		sum += weights[i];
-	return sum * size >> (search->effort != PACK_QUICK);
+/* Lane i is the weight of plane i mod size, scaled as if that plane filled 256 bytes. */
+static inline lanes_t plane_weights(const struct search *search, const uint16_t *weights,
+				    unsigned int size)
+{
+	halves_t sums;
+
+	memcpy(&sums, weights, sizeof(sums));
+	if (size <= 4)
+		sums += (halves_t){ sums[1], sums[0] };
+	if (size <= 2)
+		sums += sums << 32 | sums >> 32;
+	if (size == 1)
+		sums += sums << 16 | sums >> 48;
+	return (lanes_t)sums * (int16_t)size >> (search->effort != PACK_QUICK);
+}
+
+static inline lanes_t min_lanes(lanes_t a, lanes_t b)
+{
+	return (a & (a < b)) | (b & (a >= b));
 }
 
 /* A plane costs about a bit more than its digits weigh, or three times as much when sparse. */
-static inline unsigned int sized_cost(const struct search *search, const uint16_t *weights,
-				      unsigned int size)
+static inline unsigned int cost_of(const struct search *search, const uint16_t *weights,
+				   unsigned int size)
 {
-	unsigned int cost = 0;
+	lanes_t weight = plane_weights(search, weights, size);
+	halves_t costs = (halves_t)min_lanes(min_lanes(3 * weight, weight + 256),
+					     (lanes_t){ 0 } + COST_STORED);
 
-	for (unsigned int plane = 0; plane < size; plane++) {
-		unsigned int weight = plane_weight(search, weights, size, plane);
-
-		cost += min_uint(min_uint(3 * weight, weight + 256), COST_STORED);
-	}
-	return cost / size;
+	return ((costs[0] + costs[1]) * 0x0001000100010001 >> 48) / 8;
 }
 
-static unsigned int cost_of(const struct search *search, const uint16_t *weights, unsigned int size)
+/* Larger elements have more planes to get lucky in a sample. */
+static unsigned int size_price(unsigned int cost, unsigned int size)
 {
-	switch (size) {
-	case 1:
-		return sized_cost(search, weights, 1);
-	case 2:
-		return sized_cost(search, weights, 2);
-	case 4:
-		return sized_cost(search, weights, 4);
-	default:
-		return sized_cost(search, weights, 8);
-	}
+	return pack_size_log(size) * cost / 128;
+}
+
+/* A short lag that is no power of two decodes a few bytes at a time. */
+static unsigned int stride_price(unsigned int cost, unsigned int size, unsigned int stride)
+{
+	return stride * size < 8 && (stride & (stride - 1)) ? cost / 8 : 0;
 }
 
 static void run_trial(const struct search *search, struct trial *trial)
@@ -104,12 +111,9 @@ static void run_trial(const struct search *search, struct trial *trial)
 	search->form->weigh(mode, &sample, trial->weights);
 	trial->cost = cost_of(search, trial->weights, mode->size);
 	trial->price = trial->cost + mode->order * PRICE_ORDER + (mode->fold ? PRICE_FOLD : 0) +
-		       (mode->skip ? PRICE_SKIP : 0) ;
-	/* Larger elements have more planes to get lucky in a sample. */
-	trial->price += pack_size_log(mode->size) * trial->cost / 128;
-	/* A short lag that is no power of two decodes a few bytes at a time. */
-	if (mode->stride * mode->size < 8 && (mode->stride & (mode->stride - 1)))
-		trial->price += trial->cost / 8;
+		       (mode->skip ? PRICE_SKIP : 0);
+	trial->price += size_price(trial->cost, mode->size) +
+			stride_price(trial->cost, mode->size, mode->stride);
 }
 
 static bool try_mode(const struct search *search, struct pack_mode mode, struct trial *best)
@@ -127,11 +131,12 @@ static bool try_mode(const struct search *search, struct pack_mode mode, struct 
 static unsigned int find_skip(const struct search *search, const uint16_t *weights,
 			      unsigned int size)
 {
-	int last = (int)plane_weight(search, weights, size, size - 1), steepest = 0;
+	lanes_t planes = plane_weights(search, weights, size);
+	int last = planes[size - 1], steepest = 0;
 	unsigned int skip = 0;
 
 	for (unsigned int plane = 0; plane < size; plane++) {
-		int weight = (int)plane_weight(search, weights, size, plane);
+		int weight = planes[plane];
 
 		if (weight - last > steepest) {
 			steepest = weight - last;
@@ -142,59 +147,66 @@ static unsigned int find_skip(const struct search *search, const uint16_t *weigh
 	return skip;
 }
 
+static void try_fold_and_skip(const struct search *search, const uint16_t *byte_weights,
+			      struct trial *best)
+{
+	struct pack_mode mode = best->mode;
+
+	if (mode.size == 1)
+		return;
+	mode.fold = true;
+	try_mode(search, mode, best);
+	mode.skip = find_skip(search, byte_weights, mode.size);
+	if (!mode.skip)
+		return;
+	mode.fold = best->mode.fold;
+	try_mode(search, mode, best);
+}
+
 /* Finds the size, stride, skip and fold that suit first differences. Fails on noise. */
 static bool find_shape(const struct search *search, struct trial *best)
 {
-	/* The commonest first. */
-	static const uint8_t lags[] = { 8, 4, 2, 1, 24, 12, 16, 3, 6, 32, 20, 28, 40, 48, 56, 64 };
+	/* The first two are enough to tell noise, and the first eight cover most data. */
+	static const uint8_t lags[] = { 24, 1, 8, 4, 2, 12, 16, 3, 6, 32, 20, 28, 40, 48, 56, 64 };
 	size_t tried = search->effort == PACK_QUICK ? 8 : sizeof(lags);
-	struct pack_mode bytes = { .size = 1, .order = 1 };
-	unsigned int prices[4] = { ~0U, ~0U, ~0U, ~0U }, picks[4] = { 0 }, lowest = ~0U;
+	struct pack_mode mode = { .size = 1, .order = 1 };
+	/* For each size, the price of its best lag, with the place of that lag in the low bits. */
+	unsigned int picks[4] = { ~0U, ~0U, ~0U, ~0U }, lowest = ~0U;
 	uint16_t weights[sizeof(lags)][8];
 
 	for (size_t i = 0; i < tried; i++) {
-		bytes.stride = lags[i];
-		search->form->weigh(&bytes, &search->sample, weights[i]);
+		mode.stride = lags[i];
+		search->form->weigh(&mode, &search->sample, weights[i]);
+		if (i == 1 && cost_of(search, weights[0], 8) == COST_STORED &&
+		    cost_of(search, weights[1], 8) == COST_STORED)
+			return false;
 	}
 #pragma GCC unroll 4
 	for (unsigned int log = 0; log < 4; log++) {
-		for (size_t i = 0; i < tried; i++) {
-			unsigned int stride = lags[i] >> log, price;
+#pragma GCC unroll 16
+		for (size_t i = 0; i < sizeof(lags); i++) {
+			unsigned int size = 1 << log, stride = lags[i] / size, price;
 
-			if (stride << log != lags[i] || stride > PACK_STRIDE_MAX)
+			if (i >= tried || lags[i] % size || stride > PACK_STRIDE_MAX)
 				continue;
-			price = sized_cost(search, weights[i], 1 << log);
+			price = cost_of(search, weights[i], size);
 			lowest = min_uint(lowest, price);
 			price += stride > 1 ? price / 64 + 2 * stride : 0;
-			if (price < prices[log]) {
-				prices[log] = price;
-				picks[log] = i;
-			}
+			picks[log] = min_uint(picks[log], price << 4 | i);
 		}
 	}
 	if (lowest > COST_STORED - COST_STORED / 64)
 		return false;
 
+	/* Bytes alone do not see carries, so the sizes that come close each get a real trial. */
 	best->price = ~0U;
 	for (int log = 3; log >= 0; log--) {
-		struct pack_mode mode = { .size = 1 << log, .order = 1 };
-		unsigned int skip;
-
-		/* Carries and the fold only make up so much. */
-		if (prices[log] > lowest + lowest / 8 + 48)
-			continue;
-		mode.stride = lags[picks[log]] >> log;
-		skip = find_skip(search, weights[picks[log]], mode.size);
-		for (;; mode.skip = skip) {
-			mode.fold = false;
+		mode.size = 1 << log;
+		mode.stride = lags[picks[log] & 15] >> log;
+		if (picks[log] >> 4 <= lowest + lowest / 16 + 2 * PACK_STRIDE_MAX + 8)
 			try_mode(search, mode, best);
-			mode.fold = true;
-			if (log)
-				try_mode(search, mode, best);
-			if (mode.skip == skip)
-				break;
-		}
 	}
+	try_fold_and_skip(search, weights[picks[pack_size_log(best->mode.size)] & 15], best);
 	return true;
 }
 
@@ -234,24 +246,32 @@ static uint64_t find_pivot(const struct search *search, const struct pack_mode *
 	return ((first << spare) + (uint64_t)median) >> spare;
 }
 
+/* Counts a plane's digits at order 0, each under its value plus 128. */
+static inline __attribute__((always_inline)) void count_digits(struct pack_mode mode,
+							       const uint8_t *at, size_t step,
+							       size_t count, unsigned int plane,
+							       uint16_t *seen, unsigned int size)
+{
+	uint64_t offset = PACK_DIGIT_BIAS - mode.base;
+
+	for (size_t i = 0; i < count; i++, at += step)
+		seen[(uint8_t)((value_at(at, size, mode.fold) + offset) >> 8 * plane)]++;
+}
+
 /* Returns the shift of a plane's digits at which a low segment holds them in the fewest bits. */
 static int find_centre(const struct search *search, const struct pack_mode *mode,
 		       unsigned int plane)
 {
-	size_t count = min_uint(search->effort == PACK_QUICK ? 96 : 384,
+	size_t count = min_uint(search->effort == PACK_QUICK ? 64 : 384,
 				(search->len - mode->skip) >> pack_size_log(mode->size));
 	size_t step = count ? spread(search, mode, count) : 0;
 	uint16_t seen[256] = { 0 }, below[2 * CENTRE_REACH + 2] = { 0 };
 	const uint8_t *at = search->data + mode->skip;
-	unsigned int best = ~0U;
+	unsigned int best = ~0U, total = 0;
 
-	for (size_t i = 0; i < count; i++, at += step) {
-		uint64_t value = value_at(at, mode->size, mode->fold);
-
-		seen[(uint8_t)((value - mode->base + PACK_DIGIT_BIAS) >> 8 * plane)]++;
-	}
+	WITH_SIZE(mode->size, count_digits, *mode, at, step, count, plane, seen);
 	for (int i = 0; i <= 2 * CENTRE_REACH; i++)
-		below[i + 1] = below[i] + seen[128 - CENTRE_REACH + i];
+		below[i + 1] = total += seen[128 - CENTRE_REACH + i];
 	for (unsigned int width = 1; width <= 5; width++) {
 		int half = (int)pack_zero_code(width), reach = (int)min_uint(half + 1, 8);
 
@@ -269,10 +289,11 @@ static int find_centre(const struct search *search, const struct pack_mode *mode
 static void centre_base(const struct search *search, struct trial *trial)
 {
 	struct pack_mode *mode = &trial->mode;
+	lanes_t planes = plane_weights(search, trial->weights, mode->size);
 	unsigned int key = 0, key_weight = 0;
 
 	for (unsigned int plane = 0; plane < mode->size; plane++) {
-		unsigned int weight = plane_weight(search, trial->weights, mode->size, plane);
+		unsigned int weight = planes[plane];
 
 		if (weight > COST_STORED * 7 / 8) {
 			/* With 0x80 here, a noisy byte never carries into the one above. */
@@ -290,11 +311,11 @@ static void centre_base(const struct search *search, struct trial *trial)
 /* Whether the two halves of an element weigh alike, and so may be elements themselves. */
 static bool halves_alike(const struct search *search, const uint16_t *weights, unsigned int size)
 {
+	lanes_t planes = plane_weights(search, weights, size);
 	unsigned int gap = 0, total = 0;
 
 	for (unsigned int plane = 0; plane < size / 2; plane++) {
-		unsigned int low = plane_weight(search, weights, size, plane);
-		unsigned int high = plane_weight(search, weights, size, plane + size / 2);
+		unsigned int low = planes[plane], high = planes[plane + size / 2];
 
 		gap += low > high ? low - high : high - low;
 		total += low + high;
@@ -323,10 +344,10 @@ static void find_order(const struct search *search, struct trial *best)
 	mode.fold &= mode.size > 1;
 	mode.base = find_pivot(search, &mode);
 	/* The base has yet to be centred, and order 0 is the fastest to code. */
-	allowance = 192 / mode.size;
+	allowance = min_uint(192 / mode.size, best->cost / 6);
 	best->price += allowance;
-	try_mode(search, mode, best);
-	best->price -= min_uint(allowance, best->price);
+	best->price -=
+		try_mode(search, mode, best) ? min_uint(allowance, best->cost / 32) : allowance;
 }
 
 /* For each size, how many in 256 of the sample's elements are zero. */
@@ -338,7 +359,8 @@ static void count_zeros(const struct search *search, unsigned int skip, unsigned
 
 	/* Every other word, with a counter in each byte. */
 	for (size_t i = 0; i < 2 * (size_t)sample->rows; i++) {
-		uint64_t word = pack_load(sample->first + skip + i / 2 * sample->step + i % 2 * 16, 8);
+		uint64_t word =
+			pack_load(sample->first + skip + i / 2 * sample->step + i % 2 * 16, 8);
 		uint64_t flags = ~(((word & lows) + lows) | word) >> 7 & ones;
 
 		sums[0] += flags;
@@ -355,7 +377,8 @@ static void count_zeros(const struct search *search, unsigned int skip, unsigned
 }
 
 /* Tries a size, stride and skip on a few pieces with their zeros dropped. */
-static void try_zeros(const struct search *search, struct pack_mode shape, unsigned int zeros, struct trial *best)
+static void try_zeros(const struct search *search, struct pack_mode shape, unsigned int zeros,
+		      struct trial *best)
 {
 	uint8_t values[PACK_HISTORY + PIECES * PIECE_LEN + PACK_SLACK], bitmap[PIECE_LEN / 8 + 8];
 	struct trial trial = { .mode = { .size = shape.size, .zeros = true }, .price = ~0U };
@@ -368,8 +391,7 @@ static void try_zeros(const struct search *search, struct pack_mode shape, unsig
 	if (!piece)
 		return;
 	for (size_t i = 0; i < PIECES; i++) {
-		const uint8_t *at =
-			search->data + shape.skip + i * step + (step - piece) / 16 * 8;
+		const uint8_t *at = search->data + shape.skip + i * step + (step - piece) / 16 * 8;
 
 		kept += size * search->form->gather(&mode, at, piece / size, bitmap, data + kept);
 	}

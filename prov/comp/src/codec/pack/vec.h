@@ -8,9 +8,14 @@
 
 #include "codec/pack/form.h"
 
+/* A test that brings its own intrinsics brings these too. */
+#ifndef VEC_INLINE
 #define VEC_INLINE static inline __attribute__((always_inline)) VEC_TARGET
-#define VEC_STAGE static VEC_TARGET
 #define UNROLL _Pragma("GCC unroll 8")
+/* Makes the compiler finish a vector here, where it would interleave many and spill them. */
+#define VEC_SETTLE(vec) __asm__ volatile("" : "+v"(vec))
+#endif
+#define VEC_STAGE static VEC_TARGET
 
 typedef uint16_t words_t __attribute__((vector_size(16)));
 typedef uint8_t row_t __attribute__((vector_size(PACK_ROW)));
@@ -55,11 +60,6 @@ VEC_INLINE void vec_store(uint8_t *dst, vec_t vec)
 	*(vec_unaligned_t *)dst = vec;
 }
 
-/* Makes the compiler finish a vector here, where it would interleave many and spill them. */
-#ifndef VEC_SETTLE
-#define VEC_SETTLE(vec) __asm__ volatile("" : "+v"(vec))
-#endif
-
 VEC_INLINE vec_t vec_repeat(uint64_t value, unsigned int size)
 {
 	return (vec_t)((vec64_t){ 0 } + pack_repeat(value, size));
@@ -97,12 +97,7 @@ VEC_INLINE vec_t vec_unfold(vec_t vec, unsigned int size)
 	return ELEMENTWISE(size, vec, vec, x >> 1 | y << (8 * sizeof(y[0]) - 1));
 }
 
-/* Calls fn with the size, or the order, as a last argument that is a constant. */
-#define WITH_SIZE(size, fn, ...) \
-	((size) == 1   ? fn(__VA_ARGS__, 1) \
-	 : (size) == 2 ? fn(__VA_ARGS__, 2) \
-	 : (size) == 4 ? fn(__VA_ARGS__, 4) \
-		       : fn(__VA_ARGS__, 8))
+/* As WITH_SIZE, for the order. */
 #define WITH_ORDER(order, fn, ...) \
 	((order) == 0	? fn(__VA_ARGS__, 0) \
 	 : (order) == 1 ? fn(__VA_ARGS__, 1) \

@@ -133,7 +133,8 @@ VEC_INLINE bool put_dense(const uint8_t *segment, bool low, uint8_t *body, uint3
 	} else {
 		UNROLL
 		for (size_t row = 0; row < PACK_ROWS; row++, segment += PACK_ROW)
-			held = put_row(body, held, row_shr(row_load(segment), 8 - width), row, width);
+			held = put_row(body, held, row_shr(row_load(segment), 8 - width), row,
+				       width);
 	}
 	return any;
 }
@@ -162,30 +163,40 @@ VEC_INLINE bool get_dense(uint8_t *segment, bool low, const uint8_t *body, uint3
 }
 
 #define WITH_WIDTH(width, fn, ...) \
-	((width) == 1 ? fn(__VA_ARGS__, 1) : (width) == 2 ? fn(__VA_ARGS__, 2) : \
-	 (width) == 3 ? fn(__VA_ARGS__, 3) : (width) == 4 ? fn(__VA_ARGS__, 4) : \
-	 (width) == 5 ? fn(__VA_ARGS__, 5) : (width) == 6 ? fn(__VA_ARGS__, 6) : fn(__VA_ARGS__, 7))
+	((width) == 1	? fn(__VA_ARGS__, 1) \
+	 : (width) == 2 ? fn(__VA_ARGS__, 2) \
+	 : (width) == 3 ? fn(__VA_ARGS__, 3) \
+	 : (width) == 4 ? fn(__VA_ARGS__, 4) \
+	 : (width) == 5 ? fn(__VA_ARGS__, 5) \
+	 : (width) == 6 ? fn(__VA_ARGS__, 6) \
+			: fn(__VA_ARGS__, 7))
 
-VEC_INLINE void put_sparse(const uint8_t *segment, unsigned int listed, uint8_t *body)
+/* Rounds of four pairs keep the branch predictable; what they write too much is put back. */
+VEC_INLINE void put_sparse(const uint8_t *segment, size_t listed, uint8_t *body)
 {
-	uint64_t masks[PACK_SEGMENT / 64];
-	unsigned int busy = 0;
+	uint64_t after = pack_load(body + 2 * listed, 8);
 
 	UNROLL
-	for (size_t i = 0; i < PACK_SEGMENT / 64; i++) {
-		masks[i] = row_nonzero(segment + 64 * i) |
-			   (uint64_t)row_nonzero(segment + 64 * i + PACK_ROW) << 32;
-		busy |= (unsigned int)(masks[i] != 0) << i;
-	}
-	/* One loop over all the masks mispredicts once, where a loop for each would four times. */
-	for (; listed; listed--) {
-		unsigned int i = __builtin_ctz(busy), pos = 64 * i + __builtin_ctzll(masks[i]);
+	for (size_t first = 0; first < PACK_SEGMENT; first += 64) {
+		uint64_t mask = row_nonzero(segment + first) |
+				(uint64_t)row_nonzero(segment + first + PACK_ROW) << 32;
+		uint8_t *out = body;
 
-		masks[i] &= masks[i] - 1;
-		busy &= busy - !masks[i];
-		*body++ = pos;
-		*body++ = segment[pos];
+		body += 2 * (size_t)__builtin_popcountll(mask);
+		do {
+			uint64_t pairs = 0;
+
+			UNROLL
+			for (size_t i = 0; i < 4; i++, mask &= mask - 1) {
+				size_t pos = first + __builtin_ctzll(mask | 1ULL << 63);
+
+				pairs |= (pos | (uint64_t)segment[pos] << 8) << 16 * i;
+			}
+			memcpy(out, &pairs, sizeof(pairs));
+			out += sizeof(pairs);
+		} while (mask);
 	}
+	memcpy(body, &after, sizeof(after));
 }
 
 VEC_INLINE void copy_segment(uint8_t *dst, const uint8_t *src)
@@ -213,7 +224,8 @@ VEC_STAGE bool vec_put(const uint8_t *plane, size_t count, const uint8_t *kinds,
 			uint32_t *masks = escapes.masks[pending];
 
 			escapes.firsts[pending] = first;
-			pending += WITH_WIDTH(kind & 7, put_dense, plane + first, kind < PACK_HIGH, body, masks);
+			pending += WITH_WIDTH(kind & 7, put_dense, plane + first, kind < PACK_HIGH,
+					      body, masks);
 		} else if (digits == PACK_SEGMENT) {
 			copy_segment(body, plane + first);
 		} else {
@@ -222,12 +234,8 @@ VEC_STAGE bool vec_put(const uint8_t *plane, size_t count, const uint8_t *kinds,
 		body += pack_body_len(kind, digits);
 	}
 	for (size_t i = 0; i < pending; i++) {
-		const uint8_t *marks = (const uint8_t *)escapes.masks[i];
-		const uint8_t *segment = plane + escapes.firsts[i];
-
-		UNROLL
-		for (size_t pos = 0; pos < PACK_SEGMENT; pos += VEC_BYTES)
-			out = vec_put_marked(out, segment + pos, marks + pos / 8);
+		out = segment_put_marked(out, plane + escapes.firsts[i],
+					 (uint8_t *)escapes.masks[i]);
 		if (out > at->end)
 			return false;
 	}
@@ -256,19 +264,15 @@ VEC_STAGE bool vec_get(uint8_t *plane, size_t count, const uint8_t *kinds, struc
 			uint32_t *masks = escapes.masks[pending];
 
 			escapes.firsts[pending] = first;
-			pending += WITH_WIDTH(kind & 7, get_dense, plane + first, kind < PACK_HIGH, body, masks);
+			pending += WITH_WIDTH(kind & 7, get_dense, plane + first, kind < PACK_HIGH,
+					      body, masks);
 		} else {
 			copy_segment(plane + first, body);
 		}
 		body += pack_body_len(kind, pack_segment_digits(count, first));
 	}
 	for (size_t i = 0; i < pending; i++) {
-		const uint8_t *marks = (const uint8_t *)escapes.masks[i];
-		uint8_t *segment = plane + escapes.firsts[i];
-
-		UNROLL
-		for (size_t pos = 0; pos < PACK_SEGMENT; pos += VEC_BYTES)
-			vec_store(segment + pos, vec_load(segment + pos) | vec_get_marked(&in, marks + pos / 8));
+		in = segment_get_marked(in, plane + escapes.firsts[i], (uint8_t *)escapes.masks[i]);
 		if (in > at->end)
 			return false;
 	}

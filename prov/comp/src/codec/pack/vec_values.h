@@ -141,8 +141,8 @@ VEC_STAGE size_t vec_gather(const struct pack_mode *mode, const uint8_t *src, si
 }
 
 VEC_INLINE void split_all(const struct pack_mode *mode, const uint8_t *values, size_t count,
-			  uint8_t *const planes[], const uint8_t *ahead, bool fold, unsigned int size,
-			  unsigned int order)
+			  uint8_t *const planes[], const uint8_t *ahead, bool fold,
+			  unsigned int size, unsigned int order)
 {
 	size_t lag = (size_t)mode->stride * size, steps = (count + VEC_BYTES - 1) / VEC_BYTES;
 	vec_t base = vec_repeat(mode->base, size);

@@ -1,0 +1,177 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The strong codec, for slow links: pack's planes over a whole chunk, each compressed by zstd. */
+#include <errno.h>
+#include <stdlib.h>
+
+#include "codec/state.h"
+
+/* Size 1, no prediction and a base of 0: the one plane is the plain bytes. */
+#define PLAIN_HEADER 3
+#define SAMPLE_MIN 2048
+
+struct strong_work {
+	uint8_t values[PACK_HISTORY + COMP_CHUNK_MAX + PACK_SLACK];
+	uint8_t planes[COMP_CHUNK_MAX + PACK_SLACK];
+	uint8_t spare[COMP_CHUNK_MAX + PACK_SLACK];
+	uint8_t bitmap[COMP_CHUNK_MAX / 8 + PACK_SLACK];
+};
+
+static struct strong_work *strong_work(struct comp_codec_state *state)
+{
+	if (!state->strong)
+		state->strong = calloc(1, sizeof(*state->strong));
+	return state->strong;
+}
+
+static bool put_frame(struct comp_codec_state *state, const uint8_t *src, size_t len, uint8_t *dst,
+		      size_t cap, size_t *pos)
+{
+	size_t coded = comp_codec_zstd.encode(state, src, len, dst + *pos, cap - *pos);
+
+	*pos += coded;
+	return coded;
+}
+
+static int get_frame(struct comp_codec_state *state, const uint8_t *src, size_t len, size_t *pos,
+		     uint8_t *dst, size_t plain_len)
+{
+	const uint8_t *frame = src + *pos;
+	size_t coded = ZSTD_findFrameCompressedSize(frame, len - *pos);
+
+	if (ZSTD_isError(coded) || coded > len - *pos)
+		return -EINVAL;
+	*pos += coded;
+	return comp_codec_zstd.decode(state, frame, coded, dst, plain_len);
+}
+
+static size_t encode_plain(struct comp_codec_state *state, const uint8_t *src, size_t len,
+			   uint8_t *dst, size_t cap)
+{
+	size_t pos = PLAIN_HEADER;
+
+	if (cap < pos || !put_frame(state, src, len, dst, cap, &pos))
+		return 0;
+	memset(dst, 0, PLAIN_HEADER);
+	return pos;
+}
+
+/* A frame for each plane gives each its own entropy tables. */
+static size_t encode_planes(struct comp_codec_state *state, struct pack_mode mode,
+			    const uint8_t *src, size_t len, uint8_t *dst, size_t cap)
+{
+	const struct pack_form *form = pack_best_form();
+	struct pack_layout at = pack_layout_of(&mode, len);
+	struct strong_work *work = state->strong;
+	uint8_t *values = work->values + PACK_HISTORY, *planes[PACK_SIZE_MAX];
+	size_t pos = at.bitmap, count;
+	struct pack_mode rest;
+
+	if (cap < pos)
+		return 0;
+	count = pack_gather(form, &mode, src, at.elements, work->bitmap, values);
+	rest = mode;
+	rest.fold = false;
+	for (size_t p = 0; p < mode.size; p++)
+		planes[p] = work->planes + p * count;
+	form->split(&rest, values, count, planes, values);
+
+	pack_put_header(&mode, src, len, dst);
+	if (mode.zeros && !put_frame(state, work->bitmap, at.noise - at.bitmap, dst, cap, &pos))
+		return 0;
+	for (size_t p = 0; p < mode.size; p++) {
+		if (!put_frame(state, planes[p], count, dst, cap, &pos))
+			return 0;
+	}
+	return pos;
+}
+
+/* A hopeful guess at what zstd alone would make of src, since a sample finds fewer matches. */
+static size_t guess_plain(struct comp_codec_state *state, const uint8_t *src, size_t len)
+{
+	size_t sample = len / 16 > SAMPLE_MIN ? len / 16 : SAMPLE_MIN, coded, hope;
+
+	if (len <= sample)
+		return 0;
+	coded = comp_codec_zstd.encode(state, src + (len - sample) / 2, sample,
+				       state->strong->spare, sample);
+	if (!coded)
+		return len;
+	hope = (sample - coded) / 2 < coded / 6 ? (sample - coded) / 2 : coded / 6;
+	return (coded - hope) * len / sample;
+}
+
+static size_t strong_encode(struct comp_codec_state *state, const void *src, size_t len, void *dst,
+			    size_t cap)
+{
+	struct pack_mode mode;
+	size_t coded, plain;
+
+	if (len > COMP_CHUNK_MAX)
+		return 0;
+	if (pack_search(pack_best_form(), src, len, PACK_THOROUGH, &mode) == len ||
+	    (mode.size == 1 && !mode.order) || !strong_work(state))
+		return encode_plain(state, src, len, dst, cap);
+
+	coded = encode_planes(state, mode, src, len, dst, cap);
+	if (!coded)
+		return encode_plain(state, src, len, dst, cap);
+	/* At high ratios the frames' own headers count, and a second try is quick. */
+	if (coded > len / 8 && guess_plain(state, src, len) >= coded)
+		return coded;
+	plain = encode_plain(state, src, len, state->strong->spare, coded < len ? coded : len);
+	if (!plain)
+		return coded;
+	memcpy(dst, state->strong->spare, plain);
+	return plain;
+}
+
+static int strong_decode(struct comp_codec_state *state, const void *src, size_t len, void *dst,
+			 size_t plain_len)
+{
+	const struct pack_form *form = pack_best_form();
+	const uint8_t *planes[PACK_SIZE_MAX], *in = src;
+	struct strong_work *work;
+	struct pack_layout at;
+	struct pack_mode mode;
+	size_t pos, count;
+	int ret;
+
+	if (plain_len > COMP_CHUNK_MAX || !pack_get_header(in, len, plain_len, &mode, &at) ||
+	    mode.noise)
+		return -EINVAL;
+	if (!pack_mode_word(&mode) && !mode.base)
+		return comp_codec_zstd.decode(state, in + PLAIN_HEADER, len - PLAIN_HEADER, dst,
+					      plain_len);
+	work = strong_work(state);
+	if (!work)
+		return -ENOMEM;
+
+	pos = at.bitmap;
+	count = at.elements;
+	if (mode.zeros) {
+		ret = get_frame(state, in, len, &pos, work->bitmap, at.noise - at.bitmap);
+		if (ret)
+			return ret;
+		if (!pack_count_kept(work->bitmap, at.elements, &count))
+			return -EINVAL;
+	}
+	for (size_t p = 0; p < mode.size; p++) {
+		planes[p] = work->planes + p * count;
+		ret = get_frame(state, in, len, &pos, work->planes + p * count, count);
+		if (ret)
+			return ret;
+	}
+	if (pos != len)
+		return -EINVAL;
+
+	form->merge(&mode, planes, count, work->spare, work->values);
+	if (mode.zeros)
+		form->scatter(mode.size, work->values, work->bitmap, at.elements, work->spare);
+	memcpy((uint8_t *)dst + mode.skip, mode.zeros ? work->spare : work->values,
+	       (size_t)at.elements * mode.size);
+	pack_get_edges(&mode, in, dst, plain_len);
+	return 0;
+}
+
+const struct comp_codec comp_codec_strong = { "strong", COMP_CODEC_STRONG, strong_encode,
+					      strong_decode };
