@@ -6,7 +6,7 @@
 #include "codec/pack/pack.h"
 #include "codec/state.h"
 
-/* The most blocks that a mode serves with its length drifting, and with it steady. */
+/* The most blocks that a mode serves with the coded length drifting, and with it steady. */
 #define HOLD_MAX 8
 #define AGE_MAX 16
 /* Below this a thorough search costs more time than it saves bytes. */
@@ -78,13 +78,14 @@ static size_t tracker_encode(struct tracker *track, const struct pack_form *form
 {
 	size_t coded, margin;
 
-	if ((track->drifted && track->age >= track->hold) || track->age >= AGE_MAX)
+	if (track->age >= (track->drifted ? track->hold : AGE_MAX))
 		tracker_search(track, form, src, len);
 	coded = track->pays ? pack_block_encode(form, work, &track->mode, src, len, dst) : len;
 
 	if (!track->age++)
 		track->first_len = coded;
-	margin = track->first_len / 16 + 64;
+	/* Behind a bitmap the length follows the share of zeros, which is no reason to search. */
+	margin = track->first_len / (track->mode.zeros ? 2 : 16) + 64;
 	track->drifted = coded == len || coded > track->first_len + margin ||
 			 coded + margin < track->first_len || coded > 2 * track->expected;
 	/* A change this large is another kind of data, and is not made to wait. */

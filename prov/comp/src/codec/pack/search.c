@@ -7,6 +7,7 @@
 
 /* Costs are in bits for 256 bytes of data. */
 #define COST_STORED 2048
+#define COST_ALPHABET 1408
 /* What a slower switch has to save. */
 #define PRICE_ORDER 12
 #define PRICE_FOLD 4
@@ -350,6 +351,22 @@ static void find_order(const struct search *search, struct trial *best)
 		try_mode(search, mode, best) ? min_uint(allowance, best->cost / 32) : allowance;
 }
 
+/*
+ * Fixed columns flatter differences at a long stride: their zeros weigh nothing, yet take a whole
+ * code each. So text with a narrow alphabet gets a start on them.
+ */
+static void try_alphabet(const struct search *search, struct trial *best)
+{
+	struct trial bytes = { .mode = { .size = 1, .stride = 1 } };
+
+	if (best->mode.order != 1 || best->mode.stride == 1 || best->cost > COST_ALPHABET)
+		return;
+	bytes.mode.base = find_pivot(search, &bytes.mode);
+	run_trial(search, &bytes);
+	if (bytes.cost <= COST_ALPHABET && bytes.cost < best->cost + best->cost / 2)
+		*best = bytes;
+}
+
 /* For each size, how many in 256 of the sample's elements are zero. */
 static void count_zeros(const struct search *search, unsigned int skip, unsigned int zeros[4])
 {
@@ -429,6 +446,9 @@ static void find_zeros(const struct search *search, struct trial *best)
 	count_zeros(search, shape.skip, zeros);
 	while (grain && zeros[grain] < zeros[0] - zeros[0] / 16)
 		grain--;
+	/* So few elements are left that the sample's verdict on them is luck. */
+	if (grain && !shape.order && zeros[grain] >= 224 && zeros[grain] < 256)
+		best->price = ~0U;
 	/* Each element pays a bit, so the smaller they are, the more must be zero. */
 	if (zeros[log] >= 8 + 48U / shape.size)
 		try_zeros(search, shape, zeros[log], best);
@@ -464,6 +484,7 @@ size_t pack_search(const struct pack_form *form, const uint8_t *src, size_t len,
 	if (!find_shape(&search, &best))
 		return len;
 	find_order(&search, &best);
+	try_alphabet(&search, &best);
 	find_zeros(&search, &best);
 	if (!best.mode.order && !best.mode.zeros)
 		centre_base(&search, &best);
