@@ -86,13 +86,34 @@ static bool parse_size(const char *text, double *value)
 	return is_word(unit, "") || is_word(unit, "b") || is_word(unit, "ib");
 }
 
+/* "10GB/s" is refused: read as bits it would be eight times too slow, and nobody would notice. */
+static bool parse_speed(const char *text, double *value)
+{
+	static const char *const units[] = { "", "b", "b/s", "bps", "bit", "bit/s", "bits" };
+	const char *unit = parse_decimal(text, value);
+
+	if (!unit)
+		return false;
+	unit = parse_prefix(unit, 1000, value);
+	if (unit[0] == 'B' && tolower((unsigned char)unit[1]) != 'i')
+		return false;
+	for (size_t i = 0; i < sizeof(units) / sizeof(units[0]); i++) {
+		if (is_word(unit, units[i]))
+			return true;
+	}
+	return false;
+}
+
 #define FIELD(name) #name, offsetof(struct comp_settings, name)
 
 static const struct number_setting numbers[] = {
 	{ FIELD(min_size), parse_size, "4k", 0, 1024 * GIB, "a size up to 1T, such as 64k or 1M",
 	  "Messages of this size or less are never compressed, nor are those up to 4k" },
-	{ FIELD(chunk_size), parse_size, "256k", 4 * KIB, COMP_CHUNK_MAX, "a size from 4k to 256k",
-	  "Plain bytes that are compressed and sent at a time" },
+	{ FIELD(chunk_size), parse_size, "auto", 4 * KIB, COMP_CHUNK_MAX,
+	  "auto, or a size from 4k to 256k", "Plain bytes that are compressed and sent at a time" },
+	{ FIELD(link_speed), parse_speed, "auto", 1000000, 10000000000000,
+	  "auto, or bits a second from 1M to 10T, such as 10G or 25gbit",
+	  "Speed of the link, if it is not to be measured" },
 	{ FIELD(max_memory), parse_size, "32M", 4 * MIB, 1024 * GIB, "a size from 4M to 1T",
 	  "Host memory that each endpoint may use for buffers" },
 	{ FIELD(gpu_memory), parse_size, "256M", 4 * MIB, 1024 * GIB, "a size from 4M to 1T",
@@ -163,10 +184,11 @@ static int read_codec(const struct comp_codec **codec)
 static int read_number(const struct number_setting *setting, struct comp_settings *settings)
 {
 	const char *text = text_of(setting->name, setting->fallback);
-	double value;
+	bool automatic = is_word(setting->fallback, "auto") && is_word(text, "auto");
+	double value = 0;
 
-	if (!setting->parse(text, &value) || value < (double)setting->least ||
-	    value > (double)setting->most)
+	if (!automatic && (!setting->parse(text, &value) || value < (double)setting->least ||
+			   value > (double)setting->most))
 		return refuse(setting->name, text, setting->valid);
 	*(size_t *)((char *)settings + setting->offset) = (size_t)value;
 	return 0;

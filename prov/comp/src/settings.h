@@ -10,7 +10,8 @@
 struct comp_settings {
 	const struct comp_codec *codec; /* NULL for auto */
 	size_t min_size;
-	size_t chunk_size;
+	size_t chunk_size; /* 0 for auto */
+	size_t link_speed; /* bits a second; 0 for auto */
 	size_t max_memory;
 	size_t gpu_memory;
 	size_t zstd_level;

@@ -78,6 +78,7 @@ static int fill_from_device(const struct comp_plan *plan, const struct comp_segm
 					 .plain = source->base,
 					 .plain_len = plan->len,
 					 .coded = packet->data + packet->len };
+	packet->tried = plan->codec->id;
 	ret = comp_device_encode(source->device, &packet->job);
 	if (!ret)
 		packet->device = source->device;
@@ -86,14 +87,19 @@ static int fill_from_device(const struct comp_plan *plan, const struct comp_segm
 
 int comp_chunk_poll_encode(struct comp_packet *packet)
 {
-	int ret = comp_device_poll(packet->device, &packet->job);
+	struct comp_job *job = &packet->job;
+	int ret = comp_device_poll(packet->device, job);
 
 	if (ret == -FI_EINPROGRESS)
 		return ret;
 	packet->device = NULL;
-	if (!ret)
-		seal(packet, packet->job.codec, packet->job.plain_len, packet->job.coded_len);
-	return ret;
+	if (ret)
+		return ret;
+	seal(packet, job->codec, job->plain_len, job->coded_len);
+	if (packet->tried != COMP_CODEC_NONE)
+		comp_policy_note_fraction(&packet->peer->policy, packet->tried, job->plain_len,
+					  job->coded_len);
+	return 0;
 }
 
 int comp_chunk_make(struct comp_op *op, const struct comp_plan *plan, enum comp_packet_type type,

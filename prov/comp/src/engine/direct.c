@@ -4,6 +4,8 @@
 
 #include <sys/param.h>
 
+#include "engine/clock.h"
+
 /* Returns NULL if the stretch cannot go directly. It then travels in chunks. */
 static struct comp_packet *make_stretch(struct comp_op *op, size_t offset, size_t len,
 					enum comp_packet_role role)
@@ -95,6 +97,7 @@ static struct comp_packet *post_stretch(struct comp_op *op, size_t offset, size_
 		comp_peer_drop(packet, 0);
 		return NULL;
 	}
+	packet->posted_at = comp_now();
 	packet->op = op;
 	op->holds++;
 	TAILQ_INSERT_TAIL(&op->peer->posted, packet, entry);

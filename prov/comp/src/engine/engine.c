@@ -8,8 +8,8 @@
 #include <string.h>
 #include <sys/param.h>
 #include <sys/random.h>
-#include <time.h>
 
+#include "engine/clock.h"
 #include "engine/inflow.h"
 #include "engine/receive.h"
 #include "log.h"
@@ -32,6 +32,8 @@ int comp_engine_open(struct comp_engine *engine, const struct comp_settings *set
 	comp_pool_init(&engine->header_pool, lower, COMP_HEADER_MAX);
 	comp_pool_init(&engine->small_pool, lower, COMP_HEADER_MAX + COMP_EAGER_MAX);
 	comp_pool_init(&engine->chunk_pool, lower, COMP_PACKET_MAX);
+	comp_costs_init(&engine->host_costs, false);
+	comp_costs_init(&engine->device_costs, true);
 	if (getentropy(&engine->last_stream, sizeof(engine->last_stream)))
 		return -errno;
 
@@ -74,15 +76,13 @@ static bool is_owed(const struct comp_peer *peer)
 	return !peer->bulk_packets && (!TAILQ_EMPTY(&peer->sent) || !TAILQ_EMPTY(&peer->outbox));
 }
 
-static bool drain(struct comp_engine *engine, const struct timespec *deadline)
+static bool drain(struct comp_engine *engine, int64_t deadline)
 {
 	struct comp_peer *peer;
-	struct timespec now;
 
 	TAILQ_FOREACH(peer, &engine->peers, entry) {
 		while (is_owed(peer) && !engine->link.down) {
-			clock_gettime(CLOCK_MONOTONIC, &now);
-			if (now.tv_sec > deadline->tv_sec)
+			if (comp_now() > deadline)
 				return false;
 			comp_engine_progress(engine);
 			sched_yield();
@@ -108,22 +108,20 @@ static void stop_reporting(struct comp_engine *engine)
 
 void comp_engine_flush(struct comp_engine *engine, bool closing)
 {
-	struct timespec deadline;
+	int64_t deadline = comp_now() + FLUSH_SECONDS * COMP_SECOND;
 	struct comp_peer *peer;
 
 	if (closing)
 		stop_reporting(engine);
-	clock_gettime(CLOCK_MONOTONIC, &deadline);
-	deadline.tv_sec += FLUSH_SECONDS;
 	/* Unread packets would make the kernel reset the connection and drop what it has queued. */
 	comp_engine_progress(engine);
-	if (!drain(engine, &deadline))
+	if (!drain(engine, deadline))
 		COMP_WARN("closing with packets that a peer has not taken");
 	if (!engine->addresses)
 		return;
 	TAILQ_FOREACH(peer, &engine->peers, entry)
 		say_goodbye(peer);
-	drain(engine, &deadline);
+	drain(engine, deadline);
 }
 
 static void abandon(struct comp_peer *peer)

@@ -14,6 +14,8 @@
 #include "engine/packet.h"
 #include "engine/regions.h"
 #include "link/link.h"
+#include "policy/meter.h"
+#include "policy/policy.h"
 #include "settings.h"
 
 /* Operations that may be open at once. Past that, posting returns -FI_EAGAIN. */
@@ -67,7 +69,11 @@ struct comp_engine {
 
 	bool runnable; /* more progress would get somewhere at once */
 	bool complained;
-	time_t last_watch;
+	int64_t watched_at;
+
+	struct comp_costs host_costs, device_costs;
+	struct comp_arrival arrival; /* of what the latest poll brought */
+	int64_t idle_at;	     /* when a poll last found nothing, if nothing was done since */
 };
 
 /* An operation as the application posts it. */

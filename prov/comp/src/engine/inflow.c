@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "engine/feedback.h"
 #include "engine/receive.h"
 #include "engine/rma.h"
 #include "engine/transmit.h"
@@ -48,6 +49,7 @@ static const struct {
 	[COMP_PKT_ATOMIC] = { sizeof(struct comp_access), comp_on_atomic },
 	[COMP_PKT_PING] = { sizeof(struct comp_hdr), on_nothing },
 	[COMP_PKT_BYE] = { sizeof(struct comp_hdr), on_bye },
+	[COMP_PKT_MARK] = { sizeof(struct comp_hdr), on_nothing },
 };
 
 /* To stderr, once: the job is about to hang or fail, and libfabric's log is off by default. */
@@ -97,6 +99,7 @@ static struct comp_peer *open_stream(struct comp_engine *engine, const struct co
 	peer->retired = false;
 	peer->rx_stream = hello->hdr.stream;
 	peer->rx_seq = hello->hdr.seq;
+	peer->meter = (struct comp_meter){ 0 };
 	return peer;
 }
 
@@ -105,6 +108,7 @@ static void dispatch(struct comp_peer *peer, const struct comp_hdr *hdr, size_t 
 	peer->rx_seq++;
 	peer->early_pings = 0;
 	peer->credit += hdr->credit;
+	comp_feedback_take(peer, hdr);
 	if (hdr->flags & COMP_FLAG_FENCE)
 		comp_chunk_finish_decodes(peer->engine);
 	if (hdr->type >= COMP_PKT_TYPES || len < packet_types[hdr->type].min_len ||
@@ -197,8 +201,10 @@ void comp_inflow_take(struct comp_engine *engine, const void *packet, size_t len
 			comp_peer_greet(peer);
 		return;
 	}
-	if (peer)
+	if (peer) {
 		peer->silent_seconds = 0;
+		comp_feedback_measure(peer, hdr, len);
+	}
 	if (!peer || hdr->seq != peer->rx_seq) {
 		if (peer && hdr->type == COMP_PKT_PING && ++peer->early_pings > EARLY_PINGS_MAX)
 			comp_peer_fault(peer, FI_EIO, "one of its packets was lost");

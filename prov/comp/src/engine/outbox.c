@@ -4,7 +4,7 @@
 #include <sys/param.h>
 
 #include "engine/chunk.h"
-#include "engine/peer.h"
+#include "engine/feedback.h"
 
 struct comp_packet *comp_peer_packet(struct comp_peer *peer, struct comp_pool *pool,
 				     enum comp_packet_type type, size_t header_len)
@@ -85,6 +85,8 @@ void comp_peer_enqueue(struct comp_packet *packet, struct comp_op *op)
 	struct comp_peer *peer = packet->peer;
 
 	comp_peer_greet(peer);
+	if (packet->bulk)
+		comp_feedback_calibrate(peer);
 	packet->op = op;
 	if (op)
 		op->holds++;
@@ -184,6 +186,7 @@ void comp_peer_flush(struct comp_peer *peer)
 	struct comp_packet *packet;
 
 	while (!peer->fault && (packet = TAILQ_FIRST(&peer->outbox)) && is_encoded(packet)) {
+		int64_t stamped_at = comp_feedback_stamp(packet);
 		int ret = transmit(peer, packet);
 
 		peer->refused = ret;
@@ -193,7 +196,9 @@ void comp_peer_flush(struct comp_peer *peer)
 			return;
 		}
 		TAILQ_REMOVE(&peer->outbox, packet, entry);
+		comp_feedback_sent(packet, stamped_at);
 		peer->connected = true;
+		peer->link_bytes += packet->len + packet->tail.iov_len;
 		TAILQ_INSERT_TAIL(&peer->sent, packet, entry);
 		peer->engine->stats.tx_wire_bytes += packet->len + packet->tail.iov_len;
 	}
@@ -207,10 +212,12 @@ void comp_peer_packet_done(struct comp_packet *packet, size_t len, int error)
 		TAILQ_REMOVE(&peer->posted, packet, entry);
 		peer->engine->stats.rx_wire_bytes += len;
 		peer->silent_seconds = 0;
+		comp_feedback_stretch(packet, len);
 		if (!error && len != packet->tail.iov_len)
 			error = FI_EIO;
 	} else {
 		TAILQ_REMOVE(&peer->sent, packet, entry);
+		peer->link_bytes -= packet->len + packet->tail.iov_len;
 	}
 	if (error && packet->stream == peer->tx_stream)
 		comp_peer_fault(peer, error, "a transfer failed");

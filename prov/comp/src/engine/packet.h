@@ -27,6 +27,7 @@ struct comp_packet {
 	struct iovec tail; /* application memory */
 	struct fid_mr *tail_mr;
 	uint64_t direct_tag;
+	int64_t posted_at; /* of a direct receive */
 
 	struct comp_peer *peer;
 	uint64_t stream;    /* the peer's stream when the packet was made */
@@ -34,6 +35,7 @@ struct comp_packet {
 
 	struct comp_device *device; /* set while the job is running */
 	struct comp_job job;
+	enum comp_codec_id tried; /* the job forgets it if the chunk goes raw */
 };
 
 TAILQ_HEAD(comp_packet_list, comp_packet);

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "engine/feedback.h"
 #include "log.h"
 
 static void start_stream(struct comp_peer *peer)
@@ -18,6 +19,7 @@ static void start_stream(struct comp_peer *peer)
 	peer->credit = peer->credit_window = COMP_CREDIT_FIRST;
 	peer->credit_held = peer->credit_owed = 0;
 	peer->silent_seconds = peer->refused_seconds = peer->early_pings = 0;
+	comp_feedback_reset(peer);
 }
 
 struct comp_peer *comp_peer_by_name(struct comp_engine *engine, const struct comp_name *name)

@@ -34,6 +34,7 @@ struct comp_peer {
 	struct comp_packet_list sent;	/* with the link */
 	struct comp_packet_list posted; /* direct receives */
 	size_t packets, bulk_packets;	/* made and not yet done */
+	size_t link_bytes;		/* in sent */
 	size_t speculative;
 	size_t credit; /* units that we may spend */
 
@@ -42,6 +43,13 @@ struct comp_peer {
 	uint32_t rx_seq;
 	bool retired; /* its address was removed, so another endpoint may take it over */
 	size_t credit_window, credit_held, credit_owed; /* the peer's, in units */
+
+	struct comp_policy policy;
+	struct comp_meter meter;
+	int64_t marked_at;
+	unsigned int marks;
+	uint16_t acknowledged; /* the latest hdr.received */
+	size_t unreported;     /* bytes sent since then */
 
 	unsigned int silent_seconds, refused_seconds, early_pings;
 };

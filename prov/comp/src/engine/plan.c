@@ -4,45 +4,124 @@
 
 #include <sys/param.h>
 
+#include "engine/clock.h"
+#include "engine/peer.h"
+
+/* A raw stretch costs a round trip, which a shorter one does not earn back. */
 #define DIRECT_MIN (128 * 1024)
+/* After this much the data and the link are looked at again. */
 #define DIRECT_MAX (8 * 1024 * 1024)
-#define RAW_LEAD (64 * 1024)
+#define DIRECT_SAMPLE_STEP (1024 * 1024)
+/* What travels with the announcement of a raw message, to cover the wait for its grant. */
+#define RAW_LEAD (32 * 1024)
 
-static const struct comp_codec *choose_codec(struct comp_op *op, const struct comp_segment *source,
-					     size_t len)
+/* How much of a raw run may go directly: up to where its data starts to be worth compressing. */
+static size_t stretch_len(struct comp_op *op, const char *run, size_t len, bool adaptive)
 {
-	const struct comp_settings *settings = &op->engine->settings;
+	struct comp_engine *engine = op->engine;
+	struct comp_policy *policy = &op->peer->policy;
 
-	if (op->size <= MAX(settings->min_size, COMP_EAGER_MAX))
-		return comp_codec_by_id(COMP_CODEC_NONE);
-	if (settings->codec)
-		return settings->codec;
-	if (source->device || source->len < len ||
-	    comp_pack_estimate(source->base, len) < len - len / 16)
-		return comp_codec_by_id(COMP_CODEC_PACK);
-	return comp_codec_by_id(COMP_CODEC_NONE);
+	len = MIN(len, MIN(engine->link.max_direct, DIRECT_MAX));
+	if (!adaptive || !comp_policy_pays(policy, &engine->host_costs, 0))
+		return len;
+	for (size_t at = DIRECT_SAMPLE_STEP; at + COMP_CHUNK_MAX <= len; at += DIRECT_SAMPLE_STEP) {
+		double fraction =
+			(double)comp_pack_estimate(run + at, COMP_CHUNK_MAX) / COMP_CHUNK_MAX;
+
+		if (comp_policy_pays(policy, &engine->host_costs, fraction))
+			return at;
+	}
+	return len;
+}
+
+/* Turns a plan for data that will not be compressed into a raw stretch, where there can be one. */
+static void plan_stretch(struct comp_op *op, const struct comp_segment *source, bool adaptive,
+			 struct comp_plan *plan)
+{
+	size_t left = op->limit - op->offset, run = MIN(left, source->len);
+	size_t lead = op->state == COMP_OP_QUEUED ? MIN(RAW_LEAD, plan->len) : 0;
+
+	if (!(op->flags & FI_SEND) || op->no_direct || source->device ||
+	    !op->engine->link.max_direct || op->size <= COMP_CHUNK_MAX || run < lead + DIRECT_MIN)
+		return;
+	plan->len = lead;
+	plan->direct_len = stretch_len(op, source->base + lead, run - lead, adaptive);
+}
+
+static bool is_alone(const struct comp_op *op)
+{
+	const struct comp_op_list *ops = comp_op_is_mine(op) ? &op->peer->mine : &op->peer->theirs;
+
+	return TAILQ_FIRST(ops) == op && !TAILQ_NEXT(op, peer_entry);
+}
+
+static struct comp_plan plan_adaptive(struct comp_op *op, const struct comp_segment *source)
+{
+	struct comp_engine *engine = op->engine;
+	struct comp_policy *policy = &op->peer->policy;
+	const struct comp_costs *costs =
+		source->device ? &engine->device_costs : &engine->host_costs;
+	size_t left = op->limit - op->offset, pinned = engine->settings.chunk_size;
+	int64_t now = comp_now();
+	struct comp_plan plan = {
+		.codec = comp_codec_by_id(COMP_CODEC_NONE),
+		.len = MIN(left, pinned ? pinned : COMP_CHUNK_MAX),
+	};
+	size_t sample_len = MIN(MIN(left, source->len), COMP_CHUNK_MAX);
+
+	comp_policy_note_queue(policy, op->peer->link_bytes, now);
+	if (!pinned && is_alone(op))
+		plan.len = MIN(left, comp_policy_chunk_len(policy, costs, op->size, now));
+	if (comp_policy_wants_sample(policy, costs)) {
+		/* Only a kernel can look at device memory, and trying costs it next to nothing. */
+		if (source->device) {
+			plan.codec = comp_codec_by_id(COMP_CODEC_PACK);
+			return plan;
+		}
+		comp_policy_note_fraction(policy, COMP_CODEC_PACK, sample_len,
+					  comp_pack_estimate(source->base, sample_len));
+	}
+	plan.codec = comp_codec_by_id(comp_policy_codec(policy, costs, plan.len, now));
+	if (plan.codec->id == COMP_CODEC_NONE &&
+	    !comp_policy_pays(policy, costs, comp_policy_best_fraction(policy, costs))) {
+		plan.len = MIN(left, pinned ? pinned : COMP_CHUNK_MAX);
+		plan_stretch(op, source, true, &plan);
+	}
+	return plan;
 }
 
 struct comp_plan comp_plan_next(struct comp_op *op)
 {
-	struct comp_engine *engine = op->engine;
+	const struct comp_settings *settings = &op->engine->settings;
 	struct comp_segment source = comp_buffer_at(&op->buffer, op->offset);
-	size_t left = op->limit - op->offset, run = MIN(left, source.len);
-	struct comp_plan plan = { .len = MIN(left, engine->settings.chunk_size) };
-	size_t lead = op->state == COMP_OP_QUEUED ? MIN(RAW_LEAD, plan.len) : 0;
+	bool exempt = op->size <= MAX(settings->min_size, COMP_EAGER_MAX);
+	struct comp_plan plan = {
+		.codec = exempt ? comp_codec_by_id(COMP_CODEC_NONE) : settings->codec,
+		.len = MIN(op->limit - op->offset,
+			   settings->chunk_size ? settings->chunk_size : COMP_CHUNK_MAX),
+	};
 
-	plan.codec = choose_codec(op, &source, plan.len);
-	if (plan.codec->id == COMP_CODEC_NONE && op->flags & FI_SEND && !op->no_direct &&
-	    !source.device && engine->link.max_direct && left > COMP_CHUNK_MAX &&
-	    run >= lead + DIRECT_MIN) {
-		plan.len = lead;
-		plan.direct_len = MIN(run - lead, MIN(engine->link.max_direct, DIRECT_MAX));
-	}
+	if (!plan.codec)
+		return plan_adaptive(op, &source);
+	if (plan.codec->id == COMP_CODEC_NONE)
+		plan_stretch(op, &source, false, &plan);
 	return plan;
 }
 
 size_t comp_plan_encode(struct comp_op *op, const struct comp_plan *plan, const void *plain,
 			void *coded)
 {
-	return plan->codec->encode(op->engine->codec_state, plain, plan->len, coded, plan->len - 1);
+	struct comp_engine *engine = op->engine;
+	int64_t start = comp_now();
+	size_t len =
+		plan->codec->encode(engine->codec_state, plain, plan->len, coded, plan->len - 1);
+	int64_t time = comp_now() - start;
+
+	comp_policy_note_codec_time(&op->peer->policy, time);
+	/* Giving up is quick, and says nothing of what compressing costs. */
+	if (len)
+		comp_costs_note_encode(&engine->host_costs, plan->codec->id, plan->len, time);
+	comp_policy_note_fraction(&op->peer->policy, plan->codec->id, plan->len,
+				  len ? len : plan->len);
+	return len;
 }

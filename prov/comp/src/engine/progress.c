@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Driving an engine: the link's events, the peers' work, and the watch for peers that have died. */
-#include <time.h>
-
 #include "engine/chunk.h"
+#include "engine/clock.h"
 #include "engine/inflow.h"
 #include "engine/transmit.h"
 
@@ -14,16 +13,47 @@
 /* tcp and ofi_rxm answer a lost connection by refusing packets while they retry for ever. */
 #define REFUSED_SECONDS_MAX 6
 
+/* What comes this soon after an empty poll was being waited for. */
+#define PROMPT_NS 50000
+
+/*
+ * Whether the link holds a packet that it would fail if the connection were lost. ofi_rxm fails no
+ * large one that the peer has yet to fetch.
+ */
+static bool link_would_tell(const struct comp_peer *peer)
+{
+	const struct comp_packet *packet;
+
+	TAILQ_FOREACH(packet, &peer->sent, entry) {
+		if (packet->len + packet->tail.iov_len <= COMP_HEADER_MAX + COMP_EAGER_MAX)
+			return true;
+	}
+	return false;
+}
+
+/* The packets stay with the link, but with no connection it will not read their payload again. */
+static void lose_connection(struct comp_peer *peer)
+{
+	struct comp_packet *packet;
+
+	comp_peer_fault(peer, FI_ECONNRESET, "the connection is lost");
+	TAILQ_FOREACH(packet, &peer->sent, entry) {
+		if (packet->op)
+			comp_op_release(packet->op, FI_ECONNRESET);
+		packet->op = NULL;
+	}
+}
+
 static void watch(struct comp_peer *peer)
 {
-	bool stuck = peer->refused && peer->connected && TAILQ_EMPTY(&peer->sent);
+	bool stuck = peer->refused && peer->connected && !link_would_tell(peer);
 
 	peer->refused_seconds = stuck ? peer->refused_seconds + 1 : 0;
 	if (peer->refused_seconds > REFUSED_SECONDS_MAX)
-		comp_peer_fault(peer, FI_ECONNRESET, "the connection is lost");
+		lose_connection(peer);
 	if (TAILQ_EMPTY(&peer->mine) && TAILQ_EMPTY(&peer->theirs))
 		peer->silent_seconds = 0;
-	else if (++peer->silent_seconds >= PING_AFTER_SECONDS && TAILQ_EMPTY(&peer->sent) &&
+	else if (++peer->silent_seconds >= PING_AFTER_SECONDS && !link_would_tell(peer) &&
 		 TAILQ_EMPTY(&peer->outbox))
 		comp_peer_control(peer, COMP_PKT_PING, sizeof(struct comp_hdr));
 }
@@ -32,12 +62,10 @@ static void watch(struct comp_peer *peer)
 static void watch_peers(struct comp_engine *engine)
 {
 	struct comp_peer *peer;
-	struct timespec now;
 
-	clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-	if (now.tv_sec == engine->last_watch)
+	if (engine->arrival.at - engine->watched_at < COMP_SECOND)
 		return;
-	engine->last_watch = now.tv_sec;
+	engine->watched_at = engine->arrival.at;
 	TAILQ_FOREACH(peer, &engine->peers, entry)
 		watch(peer);
 }
@@ -55,7 +83,10 @@ void comp_engine_progress(struct comp_engine *engine)
 {
 	struct comp_link_event events[COMP_LINK_BATCH];
 	size_t count = comp_link_poll(&engine->link, events);
+	int64_t now = comp_now();
 
+	engine->arrival = (struct comp_arrival){ now, now - engine->idle_at < PROMPT_NS };
+	engine->idle_at = count ? 0 : now;
 	engine->runnable = count;
 	for (struct comp_link_event *event = events; event < events + count; event++) {
 		if (!event->slot) {

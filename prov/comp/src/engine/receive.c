@@ -241,6 +241,11 @@ bool comp_on_data(struct comp_peer *peer, const void *packet, size_t len)
 	    !comp_chunk_parse(packet, len, sizeof(*data), &payload) ||
 	    payload.plain_len > op->limit - op->offset)
 		return false;
+	if (data->hdr.flags & COMP_FLAG_REPORT) {
+		op->ack = true;
+		comp_peer_control(peer, COMP_PKT_MARK, sizeof(struct comp_hdr));
+		comp_peer_flush(peer);
+	}
 	comp_receive_chunk(op, &payload);
 	return true;
 }

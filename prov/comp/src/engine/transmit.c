@@ -12,11 +12,12 @@
 #define WINDOW 8
 #define DEVICE_WINDOW 16
 /* Chunks made for one peer before the link and the other peers get a turn. */
-#define CHUNKS_A_TURN 2
+#define CHUNKS_A_TURN 1
 /* Packets of any kind to one peer, past which small operations get -FI_EAGAIN. */
 #define PACKETS_MAX 256
 /* First chunks that a receiver may be sitting on; further messages only announce themselves. */
 #define SPECULATIVE_MAX 8
+#define REPORT_BYTES (1024 * 1024)
 
 #define ACKED_LEVELS (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE)
 
@@ -121,6 +122,19 @@ static int open_op(struct comp_op *op)
 	return 0;
 }
 
+/*
+ * A long transfer hears nothing from the receiver unless it asks. It then also waits for an ACK,
+ * so that the answer never finds the sender gone.
+ */
+static void ask_for_feedback(struct comp_op *op, struct comp_hdr *hdr)
+{
+	if (op->peer->unreported < REPORT_BYTES || op->limit - op->offset < REPORT_BYTES)
+		return;
+	op->peer->unreported = 0;
+	op->ack = true;
+	hdr->flags |= COMP_FLAG_REPORT;
+}
+
 static int send_next(struct comp_op *op)
 {
 	struct comp_plan plan = comp_plan_next(op);
@@ -138,6 +152,7 @@ static int send_next(struct comp_op *op)
 	data = (struct comp_data *)packet->data;
 	data->hdr.flags = comp_op_is_mine(op) ? 0 : COMP_FLAG_REPLY;
 	data->id = op->id;
+	ask_for_feedback(op, &data->hdr);
 	comp_peer_enqueue(packet, op);
 	if (op->offset == op->limit)
 		all_sent(op);

@@ -36,6 +36,7 @@ enum comp_packet_type {
 	COMP_PKT_ATOMIC,
 	COMP_PKT_PING,
 	COMP_PKT_BYE,
+	COMP_PKT_MARK,
 	COMP_PKT_TYPES,
 };
 
@@ -47,7 +48,8 @@ enum comp_packet_flag {
 	COMP_FLAG_CREDIT = 1 << 4, /* paid for with credit, so it must be buffered */
 	COMP_FLAG_FENCE = 1 << 5,  /* finish all earlier decoding first */
 	COMP_FLAG_REPLY = 1 << 6,  /* the id is one that the packet's receiver chose */
-	COMP_FLAG_FETCH = 1 << 7,  /* the atomic returns the old values */
+	COMP_FLAG_FETCH = 1 << 7,  /* on ATOMIC: return the old values */
+	COMP_FLAG_REPORT = 1 << 7, /* on DATA: answer with a MARK, for its feedback */
 };
 
 struct comp_hdr {
@@ -57,7 +59,16 @@ struct comp_hdr {
 	uint8_t credit; /* units returned to the packet's receiver */
 	uint32_t seq;
 	uint64_t stream; /* random; names the sender's side of this pair of endpoints */
+	uint32_t timestamp;
+	/* Feedback on the stream in the other direction. */
+	uint16_t received; /* in COMP_RECEIVED_UNITs, wrapping */
+	uint16_t speed;	   /* MB/s, or 0 if unknown; and COMP_SPEED_BEHIND */
 };
+
+#define COMP_RECEIVED_UNIT 4096
+#define COMP_SPEED_SCALE 1000
+#define COMP_SPEED_MAX 0x7fff
+#define COMP_SPEED_BEHIND 0x8000
 
 /* Ends each header that payload follows. The payload is the rest of the packet. */
 struct comp_chunk {

@@ -5,12 +5,11 @@
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "engine/clock.h"
 #include "fid/progress.h"
 
-#define NS_PER_MS 1000000LL
 #define NEVER INT64_MAX
 
 int comp_epoll_add(int epoll_fd, int fd)
@@ -96,29 +95,21 @@ bool comp_wait_arm(struct comp_wait *wait)
 	return !wait->domain || comp_progress_may_sleep(wait->domain);
 }
 
-static int64_t now_ns(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * 1000 * NS_PER_MS + now.tv_nsec;
-}
-
 int64_t comp_deadline(int timeout_ms)
 {
-	return timeout_ms < 0 ? NEVER : now_ns() + timeout_ms * NS_PER_MS;
+	return timeout_ms < 0 ? NEVER : comp_now() + timeout_ms * COMP_MS;
 }
 
 bool comp_time_left(int64_t deadline)
 {
-	return now_ns() < deadline;
+	return comp_now() < deadline;
 }
 
 bool comp_wait_for_news(struct comp_wait *wait, bool may_sleep, int64_t deadline,
 			pthread_mutex_t *lock)
 {
 	struct pollfd news = { .fd = wait->epoll_fd, .events = POLLIN };
-	int64_t left = deadline - now_ns();
+	int64_t left = deadline - comp_now();
 	int ret;
 
 	if (left <= 0)
@@ -127,7 +118,7 @@ bool comp_wait_for_news(struct comp_wait *wait, bool may_sleep, int64_t deadline
 	if (lock)
 		pthread_mutex_unlock(lock);
 	if (may_sleep)
-		ret = poll(&news, 1, deadline == NEVER ? -1 : (int)((left - 1) / NS_PER_MS + 1));
+		ret = poll(&news, 1, deadline == NEVER ? -1 : (int)((left - 1) / COMP_MS + 1));
 	else
 		ret = sched_yield();
 	if (lock)

@@ -17,6 +17,19 @@ static void *desc_of(struct fid_mr *mr)
 	return mr ? fi_mr_desc(mr) : NULL;
 }
 
+bool comp_link_stalls(const struct comp_link *link)
+{
+	return !strcmp(link->lower->name, "tcp;ofi_rxm");
+}
+
+static int bind_av(struct comp_link *link)
+{
+	struct fi_av_attr attr = { .type = FI_AV_TABLE };
+	int ret = fi_av_open(link->lower->domain, &attr, &link->av, NULL);
+
+	return ret ? ret : fi_ep_bind(link->ep, &link->av->fid, 0);
+}
+
 int comp_link_open(struct comp_link *link, struct comp_lower *lower, struct fi_info *entry)
 {
 	int ret;
@@ -28,8 +41,10 @@ int comp_link_open(struct comp_link *link, struct comp_lower *lower, struct fi_i
 	if (ret) {
 		COMP_WARN("cannot open a %s endpoint: %s", lower->name, fi_strerror(-ret));
 		link->ep = NULL;
+		return ret;
 	}
-	return ret;
+	/* Bound now, since ofi_rxm 1.17 crashes on closing an endpoint that has no AV. */
+	return comp_link_is_connected(link) ? 0 : bind_av(link);
 }
 
 static int bind_cq(struct comp_link *link, bool waitable)
@@ -43,14 +58,6 @@ static int bind_cq(struct comp_link *link, bool waitable)
 	if (!ret && waitable)
 		ret = fi_control(&link->cq->fid, FI_GETWAIT, &link->wait_fd);
 	return ret ? ret : fi_ep_bind(link->ep, &link->cq->fid, FI_TRANSMIT | FI_RECV);
-}
-
-static int bind_av(struct comp_link *link)
-{
-	struct fi_av_attr attr = { .type = FI_AV_TABLE };
-	int ret = fi_av_open(link->lower->domain, &attr, &link->av, NULL);
-
-	return ret ? ret : fi_ep_bind(link->ep, &link->av->fid, 0);
 }
 
 static int make_slots(struct comp_link *link, size_t size, size_t count)
@@ -73,8 +80,6 @@ int comp_link_enable(struct comp_link *link, size_t slot_size, size_t slot_count
 	if (link->cq)
 		return -FI_EOPBADSTATE; /* an earlier attempt failed half way */
 	ret = bind_cq(link, waitable);
-	if (!ret && !comp_link_is_connected(link))
-		ret = bind_av(link);
 	if (!ret)
 		ret = make_slots(link, slot_size, slot_count);
 	if (!ret)

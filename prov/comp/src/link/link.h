@@ -37,6 +37,9 @@ static inline bool comp_link_is_connected(const struct comp_link *link)
 	return link->lower->info->ep_attr->type == FI_EP_MSG;
 }
 
+/* Whether large packets move only while the sender polls: ofi_rxm over tcp has them fetched. */
+bool comp_link_stalls(const struct comp_link *link);
+
 /* entry is the lower provider's own description of the endpoint. */
 int comp_link_open(struct comp_link *link, struct comp_lower *lower, struct fi_info *entry);
 int comp_link_enable(struct comp_link *link, size_t slot_size, size_t slot_count, bool waitable);

@@ -1,0 +1,130 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What each packet tells the peer of the link: when it left, and how the peer's own are arriving.
+ */
+#include "engine/feedback.h"
+
+#include <sys/param.h>
+
+#include "engine/clock.h"
+
+/* In bytes a nanosecond: 10 Gb/s, for a link that does not state its speed. */
+#define SPEED_GUESS 1.25
+#define BITS_PER_SECOND 8e9
+
+#define MARK_INTERVAL (20 * COMP_MS)
+#define FIRST_MARKS 4
+/* Below this, a send costs by the packet and not by the byte. */
+#define TIMED_SEND_MIN (64 * 1024)
+
+void comp_feedback_reset(struct comp_peer *peer)
+{
+	const struct comp_engine *engine = peer->engine;
+	const struct fid_nic *nic = engine->link.lower->info->nic;
+	size_t bits = engine->settings.link_speed;
+
+	if (!bits && nic && nic->link_attr)
+		bits = nic->link_attr->speed;
+	comp_policy_init(&peer->policy, bits ? (double)bits / BITS_PER_SECOND : SPEED_GUESS,
+			 engine->settings.link_speed, comp_link_stalls(&engine->link));
+	peer->marks = 0;
+	peer->acknowledged = 0;
+	peer->unreported = 0;
+}
+
+void comp_feedback_calibrate(struct comp_peer *peer)
+{
+	int64_t now = comp_now();
+
+	if (peer->marks >= FIRST_MARKS && now - peer->marked_at < MARK_INTERVAL)
+		return;
+	peer->marks++;
+	peer->marked_at = now;
+	comp_peer_control(peer, COMP_PKT_MARK, sizeof(struct comp_hdr));
+}
+
+/* Small messages are left out of all this, so that they pay nothing for it. */
+static bool is_measured(size_t len)
+{
+	return len > COMP_HEADER_MAX + COMP_EAGER_MAX;
+}
+
+static bool is_mark(const struct comp_hdr *hdr)
+{
+	return hdr->type == COMP_PKT_MARK || hdr->type == COMP_PKT_GRANT;
+}
+
+static size_t wire_len(const struct comp_packet *packet)
+{
+	return packet->len + packet->tail.iov_len;
+}
+
+int64_t comp_feedback_stamp(struct comp_packet *packet)
+{
+	const struct comp_meter *meter = &packet->peer->meter;
+	struct comp_hdr *hdr = (struct comp_hdr *)packet->data;
+	int64_t now = is_measured(wire_len(packet)) || is_mark(hdr) ? comp_now() : 0;
+	double speed = comp_meter_speed(meter) * COMP_SPEED_SCALE;
+
+	hdr->timestamp = comp_timestamp(now);
+	hdr->received = (uint16_t)(meter->received / COMP_RECEIVED_UNIT);
+	hdr->speed = speed ? (uint16_t)MIN(speed + 1, COMP_SPEED_MAX) : 0;
+	if (comp_meter_is_behind(meter))
+		hdr->speed |= COMP_SPEED_BEHIND;
+	return now;
+}
+
+void comp_feedback_sent(struct comp_packet *packet, int64_t stamped_at)
+{
+	struct comp_peer *peer = packet->peer;
+	size_t len = wire_len(packet);
+
+	if (is_mark((struct comp_hdr *)packet->data))
+		peer->marked_at = stamped_at;
+	if (!is_measured(len))
+		return;
+	comp_policy_note_sent(&peer->policy, len, stamped_at);
+	peer->unreported += len;
+	if (len >= TIMED_SEND_MIN && packet->role == COMP_ROLE_PACKET)
+		comp_costs_note_send(&peer->engine->host_costs, len, comp_now() - stamped_at);
+}
+
+void comp_feedback_measure(struct comp_peer *peer, const struct comp_hdr *hdr, size_t len)
+{
+	struct comp_arrival *arrival = &peer->engine->arrival;
+
+	if (is_mark(hdr)) {
+		comp_meter_mark(&peer->meter, *arrival, hdr->timestamp);
+	} else if (is_measured(len)) {
+		comp_meter_packet(&peer->meter, *arrival, hdr->timestamp, len);
+		/* Whatever else this poll brought came at no known time. */
+		arrival->prompt = false;
+	}
+}
+
+void comp_feedback_stretch(const struct comp_packet *packet, size_t len)
+{
+	struct comp_arrival *arrival = &packet->peer->engine->arrival;
+
+	if (!is_measured(len))
+		return;
+	comp_meter_stretch(&packet->peer->meter, *arrival, packet->posted_at, len);
+	arrival->prompt = false;
+}
+
+void comp_feedback_take(struct comp_peer *peer, const struct comp_hdr *hdr)
+{
+	uint16_t sent = (uint16_t)(peer->policy.sent / COMP_RECEIVED_UNIT);
+	struct comp_feedback feedback = {
+		.in_flight = (size_t)MAX((int16_t)(sent - hdr->received), 0) * COMP_RECEIVED_UNIT,
+		.speed = (double)(hdr->speed & COMP_SPEED_MAX) / COMP_SPEED_SCALE,
+		.behind = hdr->speed & COMP_SPEED_BEHIND,
+	};
+
+	if (hdr->received == peer->acknowledged)
+		return;
+	peer->acknowledged = hdr->received;
+	peer->unreported = 0;
+	feedback.stale = hdr->type == COMP_PKT_START || hdr->type == COMP_PKT_DATA ||
+			 hdr->type == COMP_PKT_WRITE;
+	comp_policy_note_feedback(&peer->policy, &feedback, peer->engine->arrival.at);
+}

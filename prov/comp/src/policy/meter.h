@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Measures a link from its receiving end. Times are nanoseconds, and the caller supplies them.
+ *
+ * A packet occupies the link from when it was sent, or when the one before it arrived, until it
+ * arrives itself. So the result is the link's speed, however slowly the sender feeds it.
+ */
+#ifndef COMP_METER_H
+#define COMP_METER_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct comp_arrival {
+	int64_t at;
+	bool prompt; /* the receiver was waiting, so this is when it really came */
+};
+
+struct comp_meter {
+	/* An empty packet's delay plus the offset between the two clocks, as a timestamp does. */
+	uint32_t least_delay;
+	int64_t least_delay_at; /* 0 until a packet has come */
+	bool calibrated;
+	struct comp_arrival last;
+
+	double bytes, time; /* recent sums */
+	uint64_t received;
+	size_t unwaited; /* bytes since the receiver last had to wait for any */
+};
+
+/* The form in which a time travels. It wraps, so only differences mean anything. */
+#define COMP_TICK_NS 64
+
+static inline uint32_t comp_timestamp(int64_t now)
+{
+	return (uint32_t)(now / COMP_TICK_NS);
+}
+
+/* A packet that is too small to take any time on the link. */
+void comp_meter_mark(struct comp_meter *meter, struct comp_arrival arrival, uint32_t timestamp);
+void comp_meter_packet(struct comp_meter *meter, struct comp_arrival arrival, uint32_t timestamp,
+		       size_t len);
+/* Bytes that carry no timestamp, but cannot have left before asked_at. */
+void comp_meter_stretch(struct comp_meter *meter, struct comp_arrival arrival, int64_t asked_at,
+			size_t len);
+
+/* Bytes a nanosecond, or 0 if too little has been seen. */
+double comp_meter_speed(const struct comp_meter *meter);
+/* Whether the receiver, and not the link, is what holds the data up. */
+bool comp_meter_is_behind(const struct comp_meter *meter);
+
+#endif /* COMP_METER_H */
