@@ -1,0 +1,85 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What the host and the CUDA kernels agree on: tasks, the gate and the shape of each launch. */
+#ifndef COMP_LAUNCH_H
+#define COMP_LAUNCH_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "codec/codec.h"
+#include "codec/pack/format.h"
+
+/* Device memory that an encoding task may use. */
+#define COMP_SCRATCH_SIZE (COMP_CHUNK_MAX + 2048)
+
+/* One chunk. All addresses are ones that the device can reach. */
+struct comp_task {
+	uint64_t plain;
+	uint64_t coded; /* aligned to 16 bytes, and padded to a multiple of 16 */
+	uint64_t scratch;
+	uint32_t plain_len; /* 1 to COMP_CHUNK_MAX */
+	uint32_t coded_len; /* for an encode, the most that it may write */
+	/* Starts as 0. An encode that fits sets its length, and a decode that fails sets 1. */
+	uint32_t result;
+};
+
+/*
+ * A task is cut into pieces, and thread blocks draw tickets for the pieces until none is left, so
+ * any number of blocks will do. A launch uses up one ticket a piece and one more a block.
+ */
+struct comp_launch {
+	uint64_t tasks;
+	uint64_t gate; /* device memory, zeroed before ticket 0 */
+	uint32_t first_ticket;
+	uint32_t task_count;
+};
+
+/* The gate's first word holds all three fields, so that one atomic sees them together. */
+#define COMP_GATE_TICKET(word) ((uint32_t)(word))
+#define COMP_GATE_INSIDE(word) ((word) >> 32 & 0xffffff)
+#define COMP_GATE_CLOSED(word) ((word) >> 56)
+#define COMP_GATE_ONE_INSIDE (1ULL << 32)
+#define COMP_GATE_CLOSED_BYTE 7
+
+/* A cache line later come the words in which the pieces of each task leave each other notes. */
+#define COMP_GATE_NOTES 128
+#define COMP_NOTES 64
+#define COMP_GATE_SIZE(tasks) (COMP_GATE_NOTES + sizeof(uint64_t) * COMP_NOTES * (tasks))
+
+#define COMP_PACK_THREADS 256
+#define COMP_PACK_PIECES (COMP_CHUNK_MAX / PACK_BLOCK)
+#define COMP_LZ4_ENCODE_THREADS 512
+#define COMP_LZ4_DECODE_THREADS 32
+
+enum comp_kernel_id {
+	COMP_KERNEL_PACK_ENCODE,
+	COMP_KERNEL_PACK_DECODE,
+	COMP_KERNEL_LZ4_ENCODE,
+	COMP_KERNEL_LZ4_DECODE,
+	COMP_KERNEL_COUNT,
+};
+
+struct comp_kernel {
+	const char *name;
+	enum comp_codec_id codec;
+	bool encodes;
+	unsigned int threads;
+	unsigned int pieces; /* of each task */
+};
+
+static inline const struct comp_kernel *comp_kernel(unsigned int id)
+{
+	static const struct comp_kernel kernels[COMP_KERNEL_COUNT] = {
+		{ "comp_pack_encode", COMP_CODEC_PACK, true, COMP_PACK_THREADS, COMP_PACK_PIECES },
+		{ "comp_pack_decode", COMP_CODEC_PACK, false, COMP_PACK_THREADS, COMP_PACK_PIECES },
+		{ "comp_lz4_encode", COMP_CODEC_LZ4, true, COMP_LZ4_ENCODE_THREADS, 1 },
+		{ "comp_lz4_decode", COMP_CODEC_LZ4, false, COMP_LZ4_DECODE_THREADS, 1 },
+	};
+
+	return &kernels[id];
+}
+
+/* The fatbin of kernels.cu. */
+extern const unsigned char comp_kernels_image[];
+
+#endif /* COMP_LAUNCH_H */
