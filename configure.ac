@@ -8,6 +8,7 @@ AM_INIT_AUTOMAKE([1.15 foreign subdir-objects tar-ustar -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
 
 AC_PROG_CC
+AC_PROG_CXX
 AM_PROG_AR
 LT_INIT([disable-static])
 
@@ -30,8 +31,35 @@ AS_IF([test "$host_cpu" = x86_64],
 dnl Only the codec benchmark uses Blosc, as a peer to compare with.
 PKG_CHECK_MODULES([BLOSC], [blosc], [AC_DEFINE([HAVE_BLOSC], [1], [Blosc is installed.])], [:])
 
+AC_ARG_WITH([cuda], [AS_HELP_STRING([--with-cuda@<:@=DIR@:>@],
+	[support CUDA buffers, with the toolkit in DIR (default: if nvcc is found)])])
+AC_ARG_VAR([NVCC], [CUDA compiler])
+AC_ARG_VAR([NVCCFLAGS], [CUDA compiler flags])
+AS_CASE([$with_cuda],
+	[no], [NVCC=],
+	[yes|""], [AC_PATH_PROG([NVCC], [nvcc], [], [$PATH:${CUDA_HOME:-/usr/local/cuda}/bin])],
+	[AC_PATH_PROG([NVCC], [nvcc], [], [$with_cuda/bin])])
+have_cuda=no
+AS_IF([test -n "$NVCC"], [
+	AC_MSG_CHECKING([for the cuda.h of CUDA 12.1 or later])
+	printf '#include <cuda.h>\n#if CUDA_VERSION < 12010\n#error too old\n#endif\n' >conftest.cu
+	cuda_h=$($NVCC $NVCCFLAGS -M conftest.cu 2>&AS_MESSAGE_LOG_FD | grep -m1 -o '/[[^ ]]*/cuda\.h')
+	AC_MSG_RESULT([${cuda_h:-no}])
+	AS_IF([test -n "$cuda_h"], [have_cuda=yes])
+	AC_SUBST([CUDA_CPPFLAGS], ["-idirafter ${cuda_h%/cuda.h}"])
+])
+AS_IF([test "$have_cuda" = no], [
+	AS_CASE([$with_cuda],
+		[no|""], [AC_MSG_NOTICE([no usable nvcc: building without CUDA, so without FI_HMEM])],
+		[AC_MSG_ERROR([--with-cuda needs a working nvcc of CUDA 12.1 or later])])
+])
+AM_CONDITIONAL([HAVE_CUDA], [test "$have_cuda" = yes])
+
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
-AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR], [-Werror])])
+AS_IF([test "$enable_werror" = yes], [
+	AC_SUBST([WERROR], [-Werror])
+	AC_SUBST([NVCC_WERROR], ["-Werror all-warnings -Xptxas -Werror"])
+])
 
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT

@@ -103,6 +103,8 @@ int comp_ep_enable(struct comp_ep *ep)
 		ret = comp_progress_add(ep);
 	if (ret)
 		return ret;
+	if (ep->engine.caps & FI_HMEM)
+		comp_device_prepare();
 	ep->enabled = true;
 	return 0;
 }

@@ -19,9 +19,10 @@ struct comp_job {
 	enum comp_codec_id codec;
 	void *plain; /* device memory */
 	size_t plain_len;
-	void *coded; /* host memory; an encode needs room for plain_len bytes */
+	void *coded;	  /* host memory; an encode needs room for plain_len bytes */
 	size_t coded_len; /* out of an encode, in to a decode */
-	void *stage; /* the device's own */
+	bool by_kernel;	  /* out: a kernel did the coding, not the CPU */
+	void *stage;	  /* the device's own */
 };
 
 /* Whether a driver and a device are present. Creates no context. */
@@ -29,6 +30,12 @@ bool comp_device_available(void);
 
 /* Sets the most staging memory that each device may take. Call before any other use. */
 void comp_device_configure(size_t staging_bytes, int zstd_level);
+
+/*
+ * Sets up the calling thread's current context, if it has one, while no kernel of the application
+ * is likely to be in the way. Without this, the first buffer from that context sets it up.
+ */
+void comp_device_prepare(void);
 
 /* Finds the device that holds ptr: NULL for memory that the CPU should handle. */
 int comp_device_of(const void *ptr, struct comp_device **device);
@@ -46,7 +53,8 @@ int comp_device_decode(struct comp_device *device, struct comp_job *job);
 
 /*
  * Returns -FI_EINPROGRESS, or the job's outcome once the device has let go of it for good. A job
- * that is polled always ends, even while the application's kernels fill the device.
+ * that is polled always ends, even while the application's kernels fill the device. A damaged
+ * chunk gives -FI_EINVAL.
  */
 int comp_device_poll(struct comp_device *device, struct comp_job *job);
 

@@ -13,6 +13,10 @@ void comp_device_configure(size_t staging_bytes, int zstd_level)
 {
 }
 
+void comp_device_prepare(void)
+{
+}
+
 int comp_device_of(const void *ptr, struct comp_device **device)
 {
 	*device = NULL;

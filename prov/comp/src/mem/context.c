@@ -1,0 +1,352 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Finds the context of a pointer, sets contexts up, and copies to and from them. */
+#include "mem/context.h"
+
+#include <rdma/fi_errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "log.h"
+
+/* Enough for four endpoints at full speed both ways; more would only pin memory. */
+#define STAGES_MAX 128
+
+static size_t staging_limit = 256 << 20;
+static int codec_zstd_level = 1;
+static pthread_mutex_t devices_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct comp_device *devices;
+
+void comp_device_configure(size_t staging_bytes, int zstd_level)
+{
+	staging_limit = staging_bytes;
+	codec_zstd_level = zstd_level;
+}
+
+/* Returns 0 for an address that the driver does not know. */
+static unsigned long long buffer_id(const void *ptr)
+{
+	CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_BUFFER_ID;
+	unsigned long long id = 0;
+	void *value = &id;
+
+	if (comp_cuda.cuPointerGetAttributes(1, &attribute, &value, (CUdeviceptr)ptr))
+		return 0;
+	return id;
+}
+
+/* A reset frees our streams and memory yet keeps the context's handle. Buffer ids never repeat. */
+static bool is_alive(const struct comp_device *device)
+{
+	return buffer_id(device->pinned) == device->pinned_id;
+}
+
+/* In any other capture mode, our polling would spoil a graph that some thread is capturing. */
+static int context_push(CUcontext context, CUstreamCaptureMode *callers_mode)
+{
+	int ret = COMP_CUDA(cuCtxPushCurrent, context);
+
+	if (ret)
+		return ret;
+	*callers_mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+	comp_cuda.cuThreadExchangeStreamCaptureMode(callers_mode);
+	return 0;
+}
+
+static void context_pop(CUstreamCaptureMode callers_mode)
+{
+	CUcontext context;
+
+	comp_cuda.cuThreadExchangeStreamCaptureMode(&callers_mode);
+	comp_cuda.cuCtxPopCurrent(&context);
+}
+
+int comp_device_enter(struct comp_device *device)
+{
+	int ret;
+
+	if (!is_alive(device))
+		return -FI_ENODEV;
+	pthread_mutex_lock(&device->lock);
+	ret = context_push(device->context, &device->callers_mode);
+	if (ret)
+		pthread_mutex_unlock(&device->lock);
+	return ret;
+}
+
+void comp_device_leave(struct comp_device *device)
+{
+	context_pop(device->callers_mode);
+	pthread_mutex_unlock(&device->lock);
+}
+
+/* Our blocks are short and someone is waiting for them, so they go ahead of the application's. */
+int comp_stream_create(CUstream *stream)
+{
+	int lowest, highest;
+	int ret = COMP_CUDA(cuCtxGetStreamPriorityRange, &lowest, &highest);
+
+	if (ret)
+		return ret;
+	return COMP_CUDA(cuStreamCreateWithPriority, stream, CU_STREAM_NON_BLOCKING, highest);
+}
+
+static unsigned int stages_allowed(void)
+{
+	size_t fixed = sizeof(struct comp_pinned) + COMP_LANES * COMP_GATE_BYTES;
+	size_t room = staging_limit > fixed ? staging_limit - fixed : 0;
+	size_t count = room / (COMP_CHUNK_MAX + COMP_SCRATCH_SIZE);
+
+	return count ? MIN(count, STAGES_MAX) : 1;
+}
+
+/* Settles for fewer stages when pinned memory is short. */
+static int pinned_alloc(struct comp_device *device)
+{
+	for (;;) {
+		size_t size = sizeof(*device->pinned) + device->stage_count * COMP_CHUNK_MAX;
+		int ret = COMP_CUDA(cuMemHostAlloc, (void **)&device->pinned, size,
+				    CU_MEMHOSTALLOC_DEVICEMAP);
+
+		if (ret != -FI_ENOMEM || device->stage_count == 1)
+			return ret;
+		device->stage_count = (device->stage_count + 3) / 4;
+	}
+}
+
+/* Pinned memory comes last, because freeing it would wait for the application's kernels. */
+static int device_setup(struct comp_device *device)
+{
+	CUstream *streams[] = { &device->direct, &device->to_host, &device->to_device };
+	unsigned int stream_count, event_count;
+	int ret;
+
+	for (stream_count = 0; stream_count < sizeof(streams) / sizeof(*streams); stream_count++) {
+		ret = comp_stream_create(streams[stream_count]);
+		if (ret)
+			goto destroy_streams;
+	}
+	for (event_count = 0; event_count < device->stage_count; event_count++) {
+		ret = COMP_CUDA(cuEventCreate, &device->stages[event_count].copied,
+				CU_EVENT_DISABLE_TIMING);
+		if (ret)
+			goto destroy_events;
+	}
+	ret = pinned_alloc(device);
+	if (ret)
+		goto destroy_events;
+
+	device->pinned_id = buffer_id(device->pinned);
+	TAILQ_INIT(&device->free);
+	TAILQ_INIT(&device->queue);
+	for (unsigned int i = 0; i < device->stage_count; i++) {
+		device->stages[i].pinned = device->pinned->slots[i];
+		TAILQ_INSERT_TAIL(&device->free, &device->stages[i], link);
+	}
+	pthread_mutex_init(&device->lock, NULL);
+	comp_kernels_ready(device);
+	return 0;
+
+destroy_events:
+	while (event_count--)
+		comp_cuda.cuEventDestroy(device->stages[event_count].copied);
+destroy_streams:
+	while (stream_count--)
+		comp_cuda.cuStreamDestroy(*streams[stream_count]);
+	return ret;
+}
+
+static int device_open(CUcontext context, struct comp_device **out)
+{
+	unsigned int count = stages_allowed();
+	struct comp_device *device = calloc(1, sizeof(*device) + count * sizeof(*device->stages));
+	CUstreamCaptureMode callers_mode;
+	int ret = -FI_ENOMEM;
+
+	if (!device)
+		return ret;
+	device->context = context;
+	device->stage_count = count;
+	device->codec_state = comp_codec_state_new(codec_zstd_level);
+	if (!device->codec_state)
+		goto free_device;
+	ret = context_push(context, &callers_mode);
+	if (ret)
+		goto free_state;
+	ret = device_setup(device);
+	context_pop(callers_mode);
+	if (ret)
+		goto free_state;
+
+	COMP_INFO("CUDA context %p stages %u chunks", (void *)context, device->stage_count);
+	device->next = devices;
+	devices = device;
+	*out = device;
+	return 0;
+
+free_state:
+	comp_codec_state_free(device->codec_state);
+free_device:
+	free(device);
+	return ret;
+}
+
+static int device_get(CUcontext context, struct comp_device **out)
+{
+	struct comp_device *device;
+	int ret = 0;
+
+	pthread_mutex_lock(&devices_lock);
+	for (device = devices; device && device->context != context; device = device->next)
+		;
+	/* The newest comes first, so any later match is dead too. */
+	if (device && is_alive(device))
+		*out = device;
+	else
+		ret = device_open(context, out);
+	pthread_mutex_unlock(&devices_lock);
+	return ret;
+}
+
+void comp_device_prepare(void)
+{
+	struct comp_device *device;
+	CUcontext context;
+
+	if (comp_cuda_load() && !comp_cuda.cuCtxGetCurrent(&context) && context)
+		device_get(context, &device);
+}
+
+/* Memory from cuMemMap and from pools belongs to a device and to no context. */
+static int primary_device_get(int ordinal, struct comp_device **out)
+{
+	CUcontext context;
+	CUdevice handle;
+	int ret = COMP_CUDA(cuDeviceGet, &handle, ordinal);
+
+	if (!ret)
+		ret = COMP_CUDA(cuDevicePrimaryCtxRetain, &context, handle);
+	if (ret)
+		return ret;
+	ret = device_get(context, out);
+	/* One reference stays, since our streams live in the context. */
+	if (ret || atomic_exchange(&(*out)->retained, true))
+		comp_cuda.cuDevicePrimaryCtxRelease(handle);
+	return ret;
+}
+
+/* Otherwise cudaMemcpy may return before its bytes land, and our streams would overtake it. */
+static int sync_memops(struct comp_device *device, const void *ptr)
+{
+	unsigned int on = 1, flags;
+	int ret = comp_device_enter(device);
+
+	if (ret)
+		return ret;
+	ret = COMP_CUDA(cuCtxGetFlags, &flags);
+	/* Mapped memory has no such attribute, which leaves the switch for the whole context. */
+	if (!ret && !(flags & CU_CTX_SYNC_MEMOPS) &&
+	    comp_cuda.cuPointerSetAttribute(&on, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS,
+					    (CUdeviceptr)ptr))
+		ret = COMP_CUDA(cuCtxSetFlags, flags | CU_CTX_SYNC_MEMOPS);
+	comp_device_leave(device);
+	return ret;
+}
+
+int comp_device_of(const void *ptr, struct comp_device **device)
+{
+	CUpointer_attribute attributes[] = {
+		CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
+		CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+		CU_POINTER_ATTRIBUTE_CONTEXT,
+	};
+	unsigned int type = 0, managed = 0, synced = 0;
+	int ordinal = 0, ret;
+	CUcontext context = NULL;
+	void *values[] = { &type, &managed, &synced, &ordinal, &context };
+	struct comp_device *found;
+	CUresult result;
+
+	*device = NULL;
+	if (!comp_cuda_load())
+		return 0;
+	result = comp_cuda.cuPointerGetAttributes(sizeof(values) / sizeof(*values), attributes,
+						  values, (CUdeviceptr)ptr);
+	switch (result) {
+	case CUDA_SUCCESS:
+		break;
+	case CUDA_ERROR_NOT_INITIALIZED:
+	case CUDA_ERROR_DEINITIALIZED:
+	case CUDA_ERROR_NO_DEVICE:
+	case CUDA_ERROR_INVALID_CONTEXT:
+	case CUDA_ERROR_INVALID_VALUE:
+		return 0;
+	default:
+		return comp_cuda_check(result, "cuPointerGetAttributes");
+	}
+	/* The CPU could touch managed memory, but would drag it off the device page by page. */
+	if (type != CU_MEMORYTYPE_DEVICE && !managed)
+		return 0;
+
+	ret = context ? device_get(context, &found) : primary_device_get(ordinal, &found);
+	if (!ret && !synced)
+		ret = sync_memops(found, ptr);
+	if (!ret)
+		*device = found;
+	return ret;
+}
+
+/* Copies go through pinned memory, because the driver may serialise those from pageable memory. */
+int comp_bounce_read(struct comp_device *device, void *host, CUdeviceptr src, size_t len)
+{
+	for (size_t done = 0; done < len; done += COMP_CHUNK_MAX) {
+		size_t part = MIN(len - done, COMP_CHUNK_MAX);
+		int ret = COMP_CUDA(cuMemcpyDtoHAsync, device->pinned->bounce, src + done, part,
+				    device->direct);
+
+		if (!ret)
+			ret = COMP_CUDA(cuStreamSynchronize, device->direct);
+		if (ret)
+			return ret;
+		memcpy((char *)host + done, device->pinned->bounce, part);
+	}
+	return 0;
+}
+
+int comp_bounce_write(struct comp_device *device, CUdeviceptr dst, const void *host, size_t len)
+{
+	int ret = 0;
+
+	for (size_t done = 0; !ret && done < len; done += COMP_CHUNK_MAX) {
+		size_t part = MIN(len - done, COMP_CHUNK_MAX);
+
+		memcpy(device->pinned->bounce, (const char *)host + done, part);
+		ret = COMP_CUDA(cuMemcpyHtoDAsync, dst + done, device->pinned->bounce, part,
+				device->direct);
+		if (!ret)
+			ret = COMP_CUDA(cuStreamSynchronize, device->direct);
+	}
+	return ret;
+}
+
+int comp_device_read(struct comp_device *device, void *host, const void *src, size_t len)
+{
+	int ret = comp_device_enter(device);
+
+	if (ret)
+		return ret;
+	ret = comp_bounce_read(device, host, (CUdeviceptr)src, len);
+	comp_device_leave(device);
+	return ret;
+}
+
+int comp_device_write(struct comp_device *device, void *dst, const void *host, size_t len)
+{
+	int ret = comp_device_enter(device);
+
+	if (ret)
+		return ret;
+	ret = comp_bounce_write(device, (CUdeviceptr)dst, host, len);
+	comp_device_leave(device);
+	return ret;
+}
