@@ -1,0 +1,193 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Loads a CUDA driver for the tests, and gives them guarded buffers and kernels of their own. */
+#include "gpu.h"
+
+#include <dlfcn.h>
+
+#define QUOTE(name) #name
+#define GUARD 256
+#define WAITER_THREADS 128
+
+extern const unsigned char user_kernels_image[];
+
+struct gpu gpu;
+struct standin_controls *standin;
+static CUstream waiter_stream;
+static volatile uint8_t *waiter_flag;
+
+void gpu_load(void)
+{
+	/* Both have one soname, so the provider's dlopen returns whichever is loaded here. */
+	void *library = dlopen(getenv("COMP_TEST_GPU") ? "libcuda.so.1" : STANDIN_PATH, RTLD_NOW);
+
+	if (!library)
+		die("%s", dlerror());
+#define LOAD(name) CHECK((*(void **)&gpu.name = dlsym(library, QUOTE(name))));
+	GPU_CALLS(LOAD)
+#undef LOAD
+	standin = dlsym(library, "standin");
+}
+
+CUcontext gpu_use(int ordinal)
+{
+	CUcontext context;
+	int count;
+
+	gpu_load();
+	CU(cuInit, 0);
+	CU(cuDeviceGetCount, &count);
+	if (ordinal >= count)
+		skip_case("too few CUDA devices");
+	CU(cuDevicePrimaryCtxRetain, &context, ordinal);
+	CU(cuCtxSetCurrent, context);
+	return context;
+}
+
+void need_standin(void)
+{
+	if (!standin)
+		skip_case("only the stand-in driver can do this");
+}
+
+bool gpu_has_context(int ordinal)
+{
+	unsigned int flags;
+	int active = 0;
+	CUresult result = gpu.cuDevicePrimaryCtxGetState(ordinal, &flags, &active);
+
+	CHECK(result == CUDA_SUCCESS || result == CUDA_ERROR_NOT_INITIALIZED);
+	return active;
+}
+
+unsigned int gpu_blocks_to_fill(CUfunction function, unsigned int threads)
+{
+	int processors, blocks;
+
+	CU(cuDeviceGetAttribute, &processors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 0);
+	CU(cuOccupancyMaxActiveBlocksPerMultiprocessor, &blocks, function, threads, 0);
+	return processors * blocks;
+}
+
+static uint8_t *memory_new(enum memory memory, size_t size)
+{
+	CUdeviceptr address = 0;
+
+	switch (memory) {
+	case HOST:
+		return buf_new(size);
+	case DEVICE:
+		CU(cuMemAlloc, &address, size);
+		break;
+	case POOLED:
+		CU(cuMemAllocAsync, &address, size, NULL);
+		break;
+	case MANAGED:
+		CU(cuMemAllocManaged, &address, size, CU_MEM_ATTACH_GLOBAL);
+		break;
+	case PINNED:
+		CU(cuMemHostAlloc, (void **)&address, size, CU_MEMHOSTALLOC_DEVICEMAP);
+		break;
+	}
+	return (uint8_t *)address;
+}
+
+static void put(enum memory memory, uint8_t *dst, const void *src, size_t len)
+{
+	if (memory == HOST || memory == PINNED) {
+		memcpy(dst, src, len);
+		return;
+	}
+	CU(cuMemcpyHtoD, (CUdeviceptr)dst, src, len);
+	CU(cuStreamSynchronize, NULL);
+}
+
+struct buffer buffer_new(enum memory memory, size_t offset, const void *data, size_t len)
+{
+	size_t front = GUARD + offset, size = front + len + GUARD;
+	uint8_t *base = memory_new(memory, size), *image = buf_new(size);
+
+	if (data)
+		memcpy(image + front, data, len);
+	put(memory, base, image, size);
+	return (struct buffer){ base + front, len, front, memory };
+}
+
+struct buffer buffer_of_data(enum memory memory, size_t offset, size_t len, uint32_t seed)
+{
+	return buffer_new(memory, offset, data_new(len, seed), len);
+}
+
+void buffer_put(const struct buffer *buffer, const void *data)
+{
+	put(buffer->memory, buffer->ptr, data, buffer->len);
+}
+
+uint8_t *buffer_get(const struct buffer *buffer)
+{
+	size_t size = buffer->front + buffer->len + GUARD;
+	uint8_t *base = buffer->ptr - buffer->front, *image = buf_new(size);
+
+	if (buffer->memory == HOST || buffer->memory == PINNED)
+		memcpy(image, base, size);
+	else
+		CU(cuMemcpyDtoH, image, (CUdeviceptr)base, size);
+	if (!untouched(image, buffer->front) || !untouched(image + size - GUARD, GUARD))
+		die("bytes outside a device buffer of %zu were overwritten", buffer->len);
+	return image + buffer->front;
+}
+
+static CUfunction user_kernel(const char *name)
+{
+	CUfunction function;
+	CUmodule module;
+
+	CU(cuModuleLoadData, &module, user_kernels_image);
+	CU(cuModuleGetFunction, &function, module, name);
+	return function;
+}
+
+void waiter_start(unsigned int flags, const void *flag)
+{
+	CUfunction function = user_kernel("user_wait");
+	unsigned int blocks =
+		flags & FILLS_DEVICE ? gpu_blocks_to_fill(function, WAITER_THREADS) : 1;
+	void *params[] = { &flag };
+	double until;
+
+	waiter_flag = NULL;
+	if (!flag) {
+		flag = memory_new(PINNED, 1);
+		waiter_flag = (uint8_t *)flag;
+		*waiter_flag = 0;
+	}
+	waiter_stream = NULL;
+	if (flags & OWN_STREAM)
+		CU(cuStreamCreateWithPriority, &waiter_stream, CU_STREAM_NON_BLOCKING, 0);
+	CU(cuLaunchKernel, function, blocks, 1, 1, WAITER_THREADS, 1, 1, 0, waiter_stream, params,
+	   NULL);
+	/* Gives its blocks time to take their places. */
+	until = now() + 0.01;
+	for (int polls = 0; now() < until || polls < 10; polls++)
+		CHECK(waiter_running());
+}
+
+bool waiter_running(void)
+{
+	return gpu.cuStreamQuery(waiter_stream) == CUDA_ERROR_NOT_READY;
+}
+
+void waiter_release(void)
+{
+	if (waiter_flag)
+		*waiter_flag = 1;
+	OK(gpu.cuCtxSynchronize());
+}
+
+void gpu_crash(void)
+{
+	uint64_t unused = 0;
+	void *params[] = { &unused };
+
+	CU(cuLaunchKernel, user_kernel("user_trap"), 1, 1, 1, 32, 1, 1, 0, NULL, params, NULL);
+	CHECK(gpu.cuCtxSynchronize() != CUDA_SUCCESS);
+}

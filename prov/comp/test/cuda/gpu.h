@@ -1,0 +1,96 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The application's side of CUDA, for tests and benchmarks. They use the stand-in driver, or the
+ * real one when COMP_TEST_GPU is set.
+ */
+#ifndef GPU_H
+#define GPU_H
+
+#include "harness/harness.h"
+#include "standin/controls.h"
+
+#define GPU_CALLS(X) \
+	X(cuCtxGetCurrent) \
+	X(cuCtxSetCurrent) \
+	X(cuCtxSynchronize) \
+	X(cuDeviceGetAttribute) \
+	X(cuDeviceGetCount) \
+	X(cuDeviceGetName) \
+	X(cuDevicePrimaryCtxGetState) \
+	X(cuDevicePrimaryCtxReset) \
+	X(cuDevicePrimaryCtxRetain) \
+	X(cuInit) \
+	X(cuLaunchKernel) \
+	X(cuMemAlloc) \
+	X(cuMemAllocAsync) \
+	X(cuMemAllocManaged) \
+	X(cuMemFree) \
+	X(cuMemHostAlloc) \
+	X(cuMemcpyDtoDAsync) \
+	X(cuMemcpyDtoH) \
+	X(cuMemcpyHtoD) \
+	X(cuModuleGetFunction) \
+	X(cuModuleLoadData) \
+	X(cuOccupancyMaxActiveBlocksPerMultiprocessor) \
+	X(cuStreamCreateWithPriority) \
+	X(cuStreamQuery) \
+	X(cuStreamSynchronize)
+
+extern struct gpu {
+#define GPU_MEMBER(name) __typeof__(name) *(name);
+	GPU_CALLS(GPU_MEMBER)
+#undef GPU_MEMBER
+} gpu;
+
+#define CU(call, ...) OK(gpu.call(__VA_ARGS__))
+
+/* NULL with a real driver. */
+extern struct standin_controls *standin;
+
+/* Loads the driver, which the provider then finds, but does not initialise it. */
+void gpu_load(void);
+/* Loads and initialises the driver, and makes this device current. Skips if there is none. */
+CUcontext gpu_use(int ordinal);
+void need_standin(void);
+bool gpu_has_context(int ordinal);
+unsigned int gpu_blocks_to_fill(CUfunction function, unsigned int threads);
+
+enum memory {
+	HOST,
+	DEVICE,
+	POOLED,
+	MANAGED,
+	PINNED,
+};
+
+/* Memory between guard bytes. */
+struct buffer {
+	uint8_t *ptr;
+	size_t len;
+	size_t front;
+	enum memory memory;
+};
+
+/* Starts offset bytes past an aligned address, and holds a copy of data or else guard bytes. */
+struct buffer buffer_new(enum memory memory, size_t offset, const void *data, size_t len);
+struct buffer buffer_of_data(enum memory memory, size_t offset, size_t len, uint32_t seed);
+void buffer_put(const struct buffer *buffer, const void *data);
+/* Returns a copy that the harness frees, having checked the guards. */
+uint8_t *buffer_get(const struct buffer *buffer);
+#define BUFFER_VERIFY(buffer, seed) VERIFY(buffer_get(buffer), (buffer)->len, seed)
+
+/* The application's kernel that waits for a message. */
+enum waiter {
+	ONE_BLOCK = 1,
+	FILLS_DEVICE = 2,
+	OWN_STREAM = 4, /* else the default stream */
+};
+
+/* Starts a kernel that runs until *flag is not 0. With NULL, that is until waiter_release(). */
+void waiter_start(unsigned int flags, const void *flag);
+bool waiter_running(void);
+void waiter_release(void);
+/* Leaves the current context unusable, as a crashing kernel does. */
+void gpu_crash(void);
+
+#endif /* GPU_H */

@@ -1,0 +1,153 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The kernels against the CPU's codecs: each side decodes the other, and damage is contained. */
+#include "jobs.h"
+#include "samples.h"
+
+/* Codes data both ways. Returns the device's coded length over the CPU's. */
+static double cross_check(const uint8_t *data, size_t len, size_t offset)
+{
+	struct buffer src = buffer_new(DEVICE, offset, data, len);
+	struct buffer dst = buffer_new(DEVICE, offset * 3 % 16, NULL, len);
+	struct comp_job out = encode_job(job.arg, &src), in = decode_job(job.arg, &dst, data);
+
+	OK(job_run_kernel(&out, true));
+	check_encoded(&out, data);
+	OK(in.codec == COMP_CODEC_NONE ? job_run(&in, false) : job_run_kernel(&in, false));
+	OK(memcmp(buffer_get(&dst), data, len));
+	return (double)out.coded_len / (double)in.coded_len;
+}
+
+static void whole_chunks(void)
+{
+	gpu_use(0);
+	for (int sample = 0; sample < SAMPLE_COUNT; sample++) {
+		double size = cross_check(sample_new(sample, COMP_CHUNK_MAX), COMP_CHUNK_MAX, 0);
+
+		/*
+		 * The LZ4 kernel looks less far back than liblz4. The pack kernel searches at fixed
+		 * intervals, so it lags where the data changes from block to block.
+		 */
+		if (job.arg == COMP_CODEC_LZ4)
+			CHECK_LT(size, 1.25);
+		else
+			CHECK_LT(size, sample == SAMPLE_REPEATS ? 1.05 : 1.03);
+	}
+}
+
+static void odd_lengths_and_offsets(void)
+{
+	static const size_t lengths[] = { 1,	 2,	7,     12,    13,    17,   31,	 33,
+					  255,	 257,	1023,  4099,  8191,  8192, 8193, 16383,
+					  16384, 16385, 16395, 16396, 16397, 32771 };
+	size_t offset = 0;
+
+	gpu_use(0);
+	for (size_t i = 0; i < ARRAY_SIZE(lengths); i++) {
+		for (int sample = 0; sample < SAMPLE_COUNT; sample += sample ? 3 : 1 + i % 3)
+			cross_check(sample_new(sample, lengths[i]), lengths[i], offset++ % 17);
+	}
+	cross_check(sample_new(SAMPLE_REPEATS, COMP_CHUNK_MAX - 1), COMP_CHUNK_MAX - 1, 1);
+}
+
+/* With no guard bytes, a memory checker sees even a read beyond either end. */
+static void reads_stay_inside(void)
+{
+	gpu_use(0);
+	for (size_t len = 8190; len < 8210; len++) {
+		uint8_t *data = sample_new(len % SAMPLE_COUNT, len);
+		struct buffer src = { .len = len - len % 5, .memory = DEVICE };
+		struct comp_job work;
+
+		CU(cuMemAlloc, (CUdeviceptr *)&src.ptr, len);
+		src.ptr += len % 5;
+		buffer_put(&src, data);
+		work = encode_job(job.arg, &src);
+		OK(job_run_kernel(&work, true));
+		check_encoded(&work, data);
+	}
+}
+
+static void noise_goes_raw(void)
+{
+	struct comp_job work;
+	struct buffer src;
+
+	gpu_use(0);
+	src = buffer_of_data(DEVICE, 0, 50000, NOISE);
+	work = encode_job(job.arg, &src);
+	OK(job_run_kernel(&work, true));
+	CHECK_EQ(work.codec, COMP_CODEC_NONE);
+	CHECK_EQ(work.coded_len, src.len);
+	VERIFY(work.coded, src.len, NOISE);
+}
+
+static void damage(struct comp_job *work, int round)
+{
+	uint8_t *coded = work->coded;
+
+	switch (round % 6) {
+	case 0:
+		work->coded_len = sample_random() % work->coded_len;
+		break;
+	case 1:
+		work->coded_len += work->coded_len < work->plain_len;
+		break;
+	case 2:
+		work->plain_len -= 1 + sample_random() % 300;
+		break;
+	case 3:
+		coded[sample_random() % 24 % work->coded_len] = sample_random();
+		break;
+	case 4:
+		coded[sample_random() % 200 % work->coded_len] ^= 1 << round % 8;
+		break;
+	default:
+		coded[sample_random() % work->coded_len] = round % 4 == 1 ? 0 : 0xff;
+	}
+}
+
+/* Damage may go unnoticed, but then both sides must make the same of it. */
+static void damaged_chunks(void)
+{
+	const size_t len = 9000;
+	int refused = 0;
+
+	gpu_use(0);
+	for (int round = 0; round < 400; round++) {
+		struct buffer dst = buffer_new(DEVICE, round % 16, NULL, len);
+		struct comp_job work =
+			decode_job(job.arg, &dst, sample_new(round % SAMPLE_COUNT, len));
+		uint8_t *want = buf_new(len), *got;
+		int ret, host_ret;
+
+		if (work.codec == COMP_CODEC_NONE)
+			continue;
+		damage(&work, round);
+		host_ret = host_decode(&work, want);
+		ret = job_run_kernel(&work, false);
+		got = buffer_get(&dst);
+		CHECK(untouched(got + work.plain_len, len - work.plain_len));
+		/* liblz4 lets some invalid blocks through, such as those with an offset of 0. */
+		if (job.arg != COMP_CODEC_LZ4 || !ret)
+			CHECK_EQ(ret, host_ret);
+		if (ret)
+			CHECK_EQ(ret, -FI_EINVAL);
+		else
+			OK(memcmp(got, want, work.plain_len));
+		refused += ret != 0;
+	}
+	CHECK_LT(100, refused);
+	cross_check(sample_new(SAMPLE_TEXT, len), len, 0);
+}
+
+#define BOTH(function) SOLO_ARG(function, COMP_CODEC_PACK), SOLO_ARG(function, COMP_CODEC_LZ4)
+
+int main(int argc, char **argv)
+{
+	static const struct test_case cases[] = {
+		BOTH(whole_chunks),   BOTH(odd_lengths_and_offsets), BOTH(reads_stay_inside),
+		BOTH(noise_goes_raw), BOTH(damaged_chunks),
+	};
+
+	return run_cases(argc, argv, cases, ARRAY_SIZE(cases));
+}

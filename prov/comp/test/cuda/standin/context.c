@@ -1,0 +1,270 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The stand-in's devices, contexts and modules. */
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "driver.h"
+
+#define STACK_DEPTH 8
+#define FATBIN_MAGIC "\x50\xed\x55\xba"
+
+struct standin_controls standin;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static bool initialised;
+static struct CUctx_st contexts[DEVICE_COUNT];
+static __thread CUcontext stack[STACK_DEPTH];
+static __thread unsigned int depth;
+static __thread CUstreamCaptureMode capture_mode;
+
+CUcontext current_context(void)
+{
+	return depth ? stack[depth - 1] : NULL;
+}
+
+int context_ordinal(CUcontext context)
+{
+	return context - contexts;
+}
+
+CUresult call_begin(enum call_needs needs)
+{
+	CUcontext context = current_context();
+	CUresult injected = standin.fail_result;
+
+	pthread_mutex_lock(&lock);
+	if (needs >= NEEDS_INIT && !initialised)
+		return CUDA_ERROR_NOT_INITIALIZED;
+	if (needs < NEEDS_CONTEXT)
+		return CUDA_SUCCESS;
+	if (!context)
+		return CUDA_ERROR_INVALID_CONTEXT;
+	if (!context->active)
+		return CUDA_ERROR_CONTEXT_IS_DESTROYED;
+	if (needs == NEEDS_RESOURCES && injected && !standin.fail_after--) {
+		standin.fail_result = CUDA_SUCCESS;
+		return injected;
+	}
+	return context->fault;
+}
+
+void call_end(const CUresult *result)
+{
+	pthread_mutex_unlock(&lock);
+}
+
+void call_yield(void)
+{
+	pthread_mutex_unlock(&lock);
+	usleep(1);
+	pthread_mutex_lock(&lock);
+}
+
+CUresult cuInit(unsigned int flags)
+{
+	const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+	DRIVER_CALL(result, NEEDS_NOTHING);
+
+	if (!initialised && visible && !*visible)
+		return CUDA_ERROR_NO_DEVICE;
+	initialised = true;
+	return result;
+}
+
+CUresult cuGetErrorName(CUresult error, const char **name)
+{
+	*name = "error from the stand-in";
+	return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetCount(int *count)
+{
+	DRIVER_CALL(result, NEEDS_INIT);
+
+	if (!result)
+		*count = DEVICE_COUNT;
+	return result;
+}
+
+CUresult cuDeviceGet(CUdevice *device, int ordinal)
+{
+	DRIVER_CALL(result, NEEDS_INIT);
+
+	*device = ordinal;
+	return ordinal < 0 || ordinal >= DEVICE_COUNT ? CUDA_ERROR_INVALID_DEVICE : result;
+}
+
+CUresult cuDeviceGetName(char *name, int len, CUdevice device)
+{
+	strncpy(name, "stand-in, not a GPU", len);
+	return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device)
+{
+	*value = DEVICE_BLOCKS;
+	return attribute == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT ? CUDA_SUCCESS
+								     : CUDA_ERROR_NOT_SUPPORTED;
+}
+
+CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, CUfunction function, int threads,
+						     size_t shared)
+{
+	*blocks = 1;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext *out, CUdevice device)
+{
+	CUcontext context = &contexts[device];
+	DRIVER_CALL(result, NEEDS_INIT);
+
+	if (result)
+		return result;
+	if (!context->active)
+		context->default_stream = stream_new(context);
+	context->active = true;
+	context->references++;
+	*out = context;
+	return CUDA_SUCCESS;
+}
+
+static void context_reset(CUcontext context)
+{
+	context_drop_work(context);
+	context_drop_memory(context);
+	context->active = false;
+	context->fault = CUDA_SUCCESS;
+	context->flags = 0;
+	context->life++;
+}
+
+CUresult cuDevicePrimaryCtxRelease(CUdevice device)
+{
+	DRIVER_CALL(result, NEEDS_INIT);
+
+	if (!contexts[device].references)
+		return CUDA_ERROR_INVALID_CONTEXT;
+	if (!--contexts[device].references)
+		context_reset(&contexts[device]);
+	return result;
+}
+
+CUresult cuDevicePrimaryCtxReset(CUdevice device)
+{
+	DRIVER_CALL(result, NEEDS_INIT);
+
+	context_reset(&contexts[device]);
+	return result;
+}
+
+CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned int *flags, int *active)
+{
+	DRIVER_CALL(result, NEEDS_INIT);
+
+	*flags = contexts[device].flags;
+	*active = contexts[device].active;
+	return result;
+}
+
+CUresult cuCtxPushCurrent(CUcontext context)
+{
+	if (!context || depth == STACK_DEPTH)
+		return CUDA_ERROR_INVALID_VALUE;
+	stack[depth++] = context;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPopCurrent(CUcontext *context)
+{
+	if (!depth)
+		return CUDA_ERROR_INVALID_CONTEXT;
+	*context = stack[--depth];
+	return CUDA_SUCCESS;
+}
+
+CUresult cuCtxSetCurrent(CUcontext context)
+{
+	depth -= depth > 0;
+	return context ? cuCtxPushCurrent(context) : CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetCurrent(CUcontext *context)
+{
+	DRIVER_CALL(result, NEEDS_INIT);
+
+	*context = current_context();
+	return result;
+}
+
+CUresult cuCtxGetFlags(unsigned int *flags)
+{
+	DRIVER_CALL(result, NEEDS_CONTEXT);
+
+	if (!result)
+		*flags = current_context()->flags;
+	return result;
+}
+
+CUresult cuCtxSetFlags(unsigned int flags)
+{
+	DRIVER_CALL(result, NEEDS_CONTEXT);
+
+	if (result)
+		return result;
+	current_context()->flags = flags;
+	context_land_copies(current_context());
+	return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetStreamPriorityRange(int *lowest, int *highest)
+{
+	DRIVER_CALL(result, NEEDS_CONTEXT);
+
+	*lowest = 0;
+	*highest = -5;
+	return result;
+}
+
+CUresult cuCtxSynchronize(void)
+{
+	DRIVER_CALL(result, NEEDS_CONTEXT);
+
+	return result ? result : context_drain(current_context());
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode)
+{
+	CUstreamCaptureMode old = capture_mode;
+
+	capture_mode = *mode;
+	*mode = old;
+	return CUDA_SUCCESS;
+}
+
+/* Waits for running kernels, as the real driver may. */
+CUresult cuModuleLoadData(CUmodule *module, const void *image)
+{
+	DRIVER_CALL(result, NEEDS_RESOURCES);
+
+	if (result)
+		return result;
+	if (memcmp(image, FATBIN_MAGIC, 4) != 0)
+		return CUDA_ERROR_INVALID_IMAGE;
+	*module = (CUmodule)image;
+	return context_drain(current_context());
+}
+
+CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name)
+{
+	DRIVER_CALL(result, NEEDS_RESOURCES);
+
+	for (const struct simt_kernel *kernel = simt_kernels; kernel->name; kernel++) {
+		*function = (CUfunction)kernel;
+		if (!strcmp(kernel->name, name))
+			return result;
+	}
+	return CUDA_ERROR_NOT_FOUND;
+}

@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What tests can see and change in the stand-in driver. They find it with dlsym("standin"). */
+#ifndef STANDIN_CONTROLS_H
+#define STANDIN_CONTROLS_H
+
+#include <cuda.h>
+#include <stdbool.h>
+
+struct standin_controls {
+	/* When set, one driver call fails with fail_result: the one after fail_after others. */
+	CUresult fail_result;
+	unsigned int fail_after;
+
+	/* No launch starts until a copy to the device is queued, and that clears this. */
+	bool hold_launches;
+
+	size_t launches;
+	size_t bytes_copied;	/* by asynchronous copies between host and device */
+	size_t bytes_allocated; /* device and pinned */
+};
+
+#endif /* STANDIN_CONTROLS_H */
