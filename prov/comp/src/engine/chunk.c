@@ -26,6 +26,7 @@ static void seal(struct comp_packet *packet, enum comp_codec_id codec, size_t pl
 
 	chunk->plain_len = plain_len;
 	chunk->codec = codec;
+	packet->coded = codec != COMP_CODEC_NONE;
 	packet->len += copied_len;
 	stats->tx_plain_bytes += plain_len;
 	stats->tx_codec_bytes[codec] += plain_len;

@@ -65,7 +65,7 @@ int64_t comp_feedback_stamp(struct comp_packet *packet)
 	int64_t now = is_measured(wire_len(packet)) || is_mark(hdr) ? comp_now() : 0;
 	double speed = comp_meter_speed(meter) * COMP_SPEED_SCALE;
 
-	hdr->timestamp = comp_timestamp(now);
+	hdr->timestamp = (comp_timestamp(now) & ~COMP_TIMESTAMP_CODED) | packet->coded;
 	hdr->received = (uint16_t)(meter->received / COMP_RECEIVED_UNIT);
 	hdr->speed = speed ? (uint16_t)MIN(speed + 1, COMP_SPEED_MAX) : 0;
 	if (comp_meter_is_behind(meter))
@@ -78,13 +78,14 @@ void comp_feedback_sent(struct comp_packet *packet, int64_t stamped_at)
 	struct comp_peer *peer = packet->peer;
 	size_t len = wire_len(packet);
 
+	packet->posted_at = stamped_at;
 	if (is_mark((struct comp_hdr *)packet->data))
 		peer->marked_at = stamped_at;
 	if (!is_measured(len))
 		return;
 	comp_policy_note_sent(&peer->policy, len, stamped_at);
 	peer->unreported += len;
-	if (len >= TIMED_SEND_MIN && packet->role == COMP_ROLE_PACKET)
+	if (len >= TIMED_SEND_MIN && packet->coded)
 		comp_costs_note_send(&peer->engine->host_costs, len, comp_now() - stamped_at);
 }
 
@@ -95,9 +96,10 @@ void comp_feedback_measure(struct comp_peer *peer, const struct comp_hdr *hdr, s
 	if (is_mark(hdr)) {
 		comp_meter_mark(&peer->meter, *arrival, hdr->timestamp);
 	} else if (is_measured(len)) {
-		comp_meter_packet(&peer->meter, *arrival, hdr->timestamp, len);
+		comp_meter_packet(&peer->meter, *arrival, hdr->timestamp, len,
+				  hdr->timestamp & COMP_TIMESTAMP_CODED);
 		/* Whatever else this poll brought came at no known time. */
-		arrival->prompt = false;
+		arrival->doubt = COMP_UNKNOWN;
 	}
 }
 
@@ -108,7 +110,7 @@ void comp_feedback_stretch(const struct comp_packet *packet, size_t len)
 	if (!is_measured(len))
 		return;
 	comp_meter_stretch(&packet->peer->meter, *arrival, packet->posted_at, len);
-	arrival->prompt = false;
+	arrival->doubt = COMP_UNKNOWN;
 }
 
 void comp_feedback_take(struct comp_peer *peer, const struct comp_hdr *hdr)
@@ -124,7 +126,8 @@ void comp_feedback_take(struct comp_peer *peer, const struct comp_hdr *hdr)
 		return;
 	peer->acknowledged = hdr->received;
 	peer->unreported = 0;
-	feedback.stale = hdr->type == COMP_PKT_START || hdr->type == COMP_PKT_DATA ||
+	feedback.stale = !comp_arrival_is_prompt(peer->engine->arrival) ||
+			 hdr->type == COMP_PKT_START || hdr->type == COMP_PKT_DATA ||
 			 hdr->type == COMP_PKT_WRITE;
 	comp_policy_note_feedback(&peer->policy, &feedback, peer->engine->arrival.at);
 }

@@ -198,7 +198,6 @@ void comp_peer_flush(struct comp_peer *peer)
 		TAILQ_REMOVE(&peer->outbox, packet, entry);
 		comp_feedback_sent(packet, stamped_at);
 		peer->connected = true;
-		peer->link_bytes += packet->len + packet->tail.iov_len;
 		TAILQ_INSERT_TAIL(&peer->sent, packet, entry);
 		peer->engine->stats.tx_wire_bytes += packet->len + packet->tail.iov_len;
 	}
@@ -217,7 +216,6 @@ void comp_peer_packet_done(struct comp_packet *packet, size_t len, int error)
 			error = FI_EIO;
 	} else {
 		TAILQ_REMOVE(&peer->sent, packet, entry);
-		peer->link_bytes -= packet->len + packet->tail.iov_len;
 	}
 	if (error && packet->stream == peer->tx_stream)
 		comp_peer_fault(peer, error, "a transfer failed");

@@ -72,7 +72,7 @@ struct comp_packet *comp_pool_get(struct comp_pool *pool)
 	TAILQ_REMOVE(&pool->free, packet, entry);
 	pool->used++;
 	packet->role = COMP_ROLE_PACKET;
-	packet->bulk = false;
+	packet->bulk = packet->coded = false;
 	packet->len = 0;
 	packet->tail = (struct iovec){ 0 };
 	packet->op = NULL;

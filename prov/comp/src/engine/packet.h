@@ -23,11 +23,12 @@ struct comp_packet {
 
 	enum comp_packet_role role;
 	bool bulk; /* counts against the peer's window */
+	bool coded;
 	size_t len;
 	struct iovec tail; /* application memory */
 	struct fid_mr *tail_mr;
 	uint64_t direct_tag;
-	int64_t posted_at; /* of a direct receive */
+	int64_t posted_at; /* when the link took it, unless it is small */
 
 	struct comp_peer *peer;
 	uint64_t stream;    /* the peer's stream when the packet was made */

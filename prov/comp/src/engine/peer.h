@@ -34,7 +34,6 @@ struct comp_peer {
 	struct comp_packet_list sent;	/* with the link */
 	struct comp_packet_list posted; /* direct receives */
 	size_t packets, bulk_packets;	/* made and not yet done */
-	size_t link_bytes;		/* in sent */
 	size_t speculative;
 	size_t credit; /* units that we may spend */
 

@@ -55,12 +55,24 @@ static bool is_alone(const struct comp_op *op)
 	return TAILQ_FIRST(ops) == op && !TAILQ_NEXT(op, peer_entry);
 }
 
+/* Only a packet that has outlasted a poll is known to be waiting. */
+static size_t held_by_link(const struct comp_peer *peer)
+{
+	const struct comp_packet *packet;
+	size_t len = 0;
+
+	TAILQ_FOREACH(packet, &peer->sent, entry) {
+		if (packet->posted_at < peer->engine->arrival.at)
+			len += packet->len + packet->tail.iov_len;
+	}
+	return len;
+}
+
 static struct comp_plan plan_adaptive(struct comp_op *op, const struct comp_segment *source)
 {
 	struct comp_engine *engine = op->engine;
 	struct comp_policy *policy = &op->peer->policy;
-	const struct comp_costs *costs =
-		source->device ? &engine->device_costs : &engine->host_costs;
+	struct comp_costs *costs = source->device ? &engine->device_costs : &engine->host_costs;
 	size_t left = op->limit - op->offset, pinned = engine->settings.chunk_size;
 	int64_t now = comp_now();
 	struct comp_plan plan = {
@@ -69,7 +81,12 @@ static struct comp_plan plan_adaptive(struct comp_op *op, const struct comp_segm
 	};
 	size_t sample_len = MIN(MIN(left, source->len), COMP_CHUNK_MAX);
 
-	comp_policy_note_queue(policy, op->peer->link_bytes, now);
+	if (comp_policy_is_probing(policy)) {
+		plan_stretch(op, source, false, &plan);
+		plan.direct_len = MIN(plan.direct_len, DIRECT_SAMPLE_STEP - plan.len);
+		return plan;
+	}
+	comp_policy_note_queue(policy, held_by_link(op->peer), now);
 	if (!pinned && is_alone(op))
 		plan.len = MIN(left, comp_policy_chunk_len(policy, costs, op->size, now));
 	if (comp_policy_wants_sample(policy, costs)) {
@@ -86,6 +103,8 @@ static struct comp_plan plan_adaptive(struct comp_op *op, const struct comp_segm
 	    !comp_policy_pays(policy, costs, comp_policy_best_fraction(policy, costs))) {
 		plan.len = MIN(left, pinned ? pinned : COMP_CHUNK_MAX);
 		plan_stretch(op, source, true, &plan);
+		if (policy->fraction[COMP_CODEC_PACK] < 0.9)
+			comp_costs_note_unused(costs, plan.len + plan.direct_len);
 	}
 	return plan;
 }

@@ -13,9 +13,6 @@
 /* tcp and ofi_rxm answer a lost connection by refusing packets while they retry for ever. */
 #define REFUSED_SECONDS_MAX 6
 
-/* What comes this soon after an empty poll was being waited for. */
-#define PROMPT_NS 50000
-
 /*
  * Whether the link holds a packet that it would fail if the connection were lost. ofi_rxm fails no
  * large one that the peer has yet to fetch.
@@ -85,7 +82,9 @@ void comp_engine_progress(struct comp_engine *engine)
 	size_t count = comp_link_poll(&engine->link, events);
 	int64_t now = comp_now();
 
-	engine->arrival = (struct comp_arrival){ now, now - engine->idle_at < PROMPT_NS };
+	engine->arrival =
+		(struct comp_arrival){ now, engine->link.slept ? 0 : now - engine->idle_at };
+	engine->link.slept = false;
 	engine->idle_at = count ? 0 : now;
 	engine->runnable = count;
 	for (struct comp_link_event *event = events; event < events + count; event++) {

@@ -65,6 +65,7 @@ struct comp_hdr {
 	uint16_t speed;	   /* MB/s, or 0 if unknown; and COMP_SPEED_BEHIND */
 };
 
+#define COMP_TIMESTAMP_CODED 1U /* the lowest bit says that the payload is compressed */
 #define COMP_RECEIVED_UNIT 4096
 #define COMP_SPEED_SCALE 1000
 #define COMP_SPEED_MAX 0x7fff

@@ -216,5 +216,6 @@ bool comp_link_may_sleep(struct comp_link *link)
 {
 	struct fid *cq = &link->cq->fid;
 
-	return link->wait_fd < 0 || fi_trywait(link->lower->fabric, &cq, 1) != -FI_EAGAIN;
+	link->slept = link->wait_fd < 0 || fi_trywait(link->lower->fabric, &cq, 1) != -FI_EAGAIN;
+	return link->slept;
 }

@@ -18,6 +18,7 @@ struct comp_link {
 	struct fid_mr *slots_mr;
 	size_t slot_size, slot_stride, slot_count;
 	void *idle_slots; /* not posted; each holds a pointer to the next */
+	bool slept;	  /* so the next event is seen as soon as it comes */
 	bool down;	  /* the connection has ended, so slots stay idle */
 
 	size_t max_direct; /* 0 if the link has no tags to steer a direct transfer */

@@ -9,6 +9,8 @@
 /* The sums fade over this many bytes, and count once they hold the second number. */
 #define HORIZON_BYTES (4.0 * 1024 * 1024)
 #define ENOUGH_BYTES (48.0 * 1024)
+#define HINT_WEIGHT (1.0 / 16)
+#define HINT_GAIN 1.1
 #define BEHIND_BYTES (3 * 1024 * 1024)
 
 /* How much longer than the least delay the packet took. Negative if it was quicker. */
@@ -29,40 +31,63 @@ void comp_meter_mark(struct comp_meter *meter, struct comp_arrival arrival, uint
 	meter->least_delay += (uint32_t)(change / COMP_TICK_NS);
 	if (change / COMP_TICK_NS || !meter->least_delay_at)
 		meter->least_delay_at = arrival.at;
-	meter->calibrated |= arrival.prompt;
+	meter->calibrated |= comp_arrival_is_prompt(arrival);
+}
+
+static void add_sample(struct comp_meter *meter, double bytes, double time)
+{
+	double keep = HORIZON_BYTES / (HORIZON_BYTES + bytes);
+
+	meter->bytes = meter->bytes * keep + bytes;
+	meter->time = meter->time * keep + time;
+}
+
+/*
+ * A coded packet that met no queue shows how fast it was made and taken, not what the link can do.
+ * It may only nudge the estimate up, until raw data tests the link again.
+ */
+static void add_hint(struct comp_meter *meter, double bytes, double time)
+{
+	double speed = comp_meter_speed(meter);
+
+	if (speed)
+		add_sample(meter, bytes * HINT_WEIGHT,
+			   MIN(time, bytes / speed / HINT_GAIN) * HINT_WEIGHT);
+}
+
+static bool is_timely(struct comp_arrival arrival, int64_t time)
+{
+	return arrival.doubt < MAX(COMP_PROMPT_NS, time / 4);
 }
 
 static void count(struct comp_meter *meter, struct comp_arrival arrival, int64_t earliest,
-		  bool earliest_known, size_t len)
+		  bool earliest_known, size_t len, bool coded)
 {
-	bool queued = earliest < meter->last.at;
+	int64_t queued = meter->last.at - earliest, time = arrival.at - earliest - MAX(queued, 0);
+	bool timely = is_timely(arrival, time);
 
-	if (arrival.prompt && (queued ? meter->last.prompt : earliest_known)) {
-		double keep = HORIZON_BYTES / (HORIZON_BYTES + (double)len);
-
-		meter->bytes = meter->bytes * keep + (double)len;
-		meter->time =
-			meter->time * keep + (double)(arrival.at - MAX(earliest, meter->last.at));
-	}
+	if (timely && (queued > 0 ? is_timely(meter->last, time) : earliest_known))
+		(coded && queued < time ? add_hint : add_sample)(meter, (double)len, (double)time);
 	meter->last = arrival;
 	meter->received += len;
-	meter->unwaited = arrival.prompt ? 0 : meter->unwaited + len;
+	meter->unwaited = timely ? 0 : meter->unwaited + len;
 }
 
 void comp_meter_packet(struct comp_meter *meter, struct comp_arrival arrival, uint32_t timestamp,
-		       size_t len)
+		       size_t len, bool coded)
 {
 	int64_t delay = extra_delay(meter, arrival.at, timestamp);
 
 	if (delay < 0)
-		comp_meter_mark(meter, (struct comp_arrival){ arrival.at, false }, timestamp);
-	count(meter, arrival, arrival.at - MAX(delay, 0), meter->calibrated, len);
+		comp_meter_mark(meter, (struct comp_arrival){ arrival.at, COMP_UNKNOWN },
+				timestamp);
+	count(meter, arrival, arrival.at - MAX(delay, 0), meter->calibrated, len, coded);
 }
 
 void comp_meter_stretch(struct comp_meter *meter, struct comp_arrival arrival, int64_t asked_at,
 			size_t len)
 {
-	count(meter, arrival, asked_at, true, len);
+	count(meter, arrival, asked_at, true, len, false);
 }
 
 double comp_meter_speed(const struct comp_meter *meter)

@@ -14,8 +14,16 @@
 
 struct comp_arrival {
 	int64_t at;
-	bool prompt; /* the receiver was waiting, so this is when it really came */
+	int64_t doubt; /* how much earlier it may really have come */
 };
+
+#define COMP_UNKNOWN INT64_MAX
+#define COMP_PROMPT_NS 50000
+
+static inline bool comp_arrival_is_prompt(struct comp_arrival arrival)
+{
+	return arrival.doubt < COMP_PROMPT_NS;
+}
 
 struct comp_meter {
 	/* An empty packet's delay plus the offset between the two clocks, as a timestamp does. */
@@ -40,7 +48,7 @@ static inline uint32_t comp_timestamp(int64_t now)
 /* A packet that is too small to take any time on the link. */
 void comp_meter_mark(struct comp_meter *meter, struct comp_arrival arrival, uint32_t timestamp);
 void comp_meter_packet(struct comp_meter *meter, struct comp_arrival arrival, uint32_t timestamp,
-		       size_t len);
+		       size_t len, bool coded);
 /* Bytes that carry no timestamp, but cannot have left before asked_at. */
 void comp_meter_stretch(struct comp_meter *meter, struct comp_arrival arrival, int64_t asked_at,
 			size_t len);

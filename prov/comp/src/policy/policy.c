@@ -8,9 +8,10 @@
 #define MIB (1024 * KIB)
 
 /* An idle link costs more than a long queue, so the link is taken to be a little faster. */
-#define SPEED_MARGIN 1.03
+#define SPEED_MARGIN 1
 /* Feedback is stale by about this much: a chunk arriving, one being decoded, one being sent. */
 #define FEEDBACK_LAG (512 * KIB)
+#define PROBE_BYTES (4 * 1024 * 1024)
 #define HASTE_MAX 64
 
 /* What a sample and a trial of another codec may cost: these are 2% of the link time between. */
@@ -22,6 +23,8 @@
 /* The CPU time of one more packet, on both sides together. */
 #define PACKET_COST 15e3
 #define FULL_LINK_SURCHARGE 1.4
+#define MIXING_MARGIN 1.1
+#define PACK_COST_MIN 0.08
 #define CHUNK_MIN (32 * 1024)
 
 static double blend(double old, double sample, double weight)
@@ -35,15 +38,16 @@ void comp_costs_init(struct comp_costs *costs, bool on_device)
 	static const struct comp_costs host = {
 		.encode = { [COMP_CODEC_PACK] = 0.2,
 			    [COMP_CODEC_LZ4] = 1.2,
-			    [COMP_CODEC_ZSTD] = 2 },
+			    [COMP_CODEC_STRONG] = 2 },
 		.decode_share = { [COMP_CODEC_PACK] = 0.8,
 				  [COMP_CODEC_LZ4] = 0.25,
-				  [COMP_CODEC_ZSTD] = 0.5 },
+				  [COMP_CODEC_STRONG] = 0.5 },
 	};
 	static const struct comp_costs device = { .encode = { [COMP_CODEC_PACK] = 0.02 },
 						  .decode_share = { [COMP_CODEC_PACK] = 1 } };
 
 	*costs = on_device ? device : host;
+	costs->chunk = PACKET_COST / 2 / COMP_CHUNK_MAX;
 }
 
 /* One slow call is more often a page fault or a lost time slice than news. */
@@ -51,7 +55,7 @@ static double follow_cost(double cost, size_t len, int64_t time)
 {
 	double sample = (double)time / (double)len;
 
-	return blend(cost, cost ? MIN(sample, 2 * cost) : sample, MAX((double)len / MIB, 0.05));
+	return blend(cost, MIN(sample, 2 * cost + 0.1), MAX((double)len / MIB, 0.05));
 }
 
 void comp_costs_note_encode(struct comp_costs *costs, enum comp_codec_id codec, size_t len,
@@ -64,6 +68,18 @@ void comp_costs_note_encode(struct comp_costs *costs, enum comp_codec_id codec, 
 void comp_costs_note_send(struct comp_costs *costs, size_t len, int64_t time)
 {
 	costs->send = follow_cost(costs->send, len, time);
+}
+
+/* Costs are measured only in use, so one that rules pack out must fade, or it would for ever. */
+void comp_costs_note_unused(struct comp_costs *costs, size_t len)
+{
+	double keep = 1 / (1 + (double)len / (128 * MIB));
+	double *pack = &costs->encode[COMP_CODEC_PACK];
+
+	if (*pack * keep > PACK_COST_MIN) {
+		*pack *= keep;
+		costs->send *= keep;
+	}
 }
 
 void comp_policy_init(struct comp_policy *policy, double speed, bool pinned, bool stalls)
@@ -125,8 +141,10 @@ static double unstalled(const struct comp_policy *policy, double speed)
 void comp_policy_note_feedback(struct comp_policy *policy, const struct comp_feedback *feedback,
 			       int64_t now)
 {
-	if (feedback->speed && !policy->pinned)
+	if (feedback->speed && !policy->pinned) {
 		policy->speed = unstalled(policy, feedback->speed);
+		policy->measured = true;
+	}
 	policy->behind = feedback->behind && !policy->pinned;
 	policy->dry_at = MIN(policy->dry_at,
 			     now + (int64_t)((double)feedback->in_flight / speed_of(policy)));
@@ -145,18 +163,34 @@ void comp_policy_note_fraction(struct comp_policy *policy, enum comp_codec_id co
 		codec == COMP_CODEC_PACK ? SAMPLE_INTERVAL : TRIAL_BYTES / speed_of(policy);
 }
 
-/* The share of time that is left for a codec while the link is kept full. */
-static double spare_cpu(const struct comp_policy *policy, const struct comp_costs *costs)
+/* The time that a plain byte of a long flow takes, in each of the ways that it can go. */
+struct pace {
+	double raw;
+	double packed; /* every chunk */
+	double mixed;  /* as many chunks as the link's work leaves time for */
+};
+
+static struct pace pace_of(const struct comp_policy *policy, const struct comp_costs *costs,
+			   double fraction)
 {
-	return MAX(1 - costs->send * speed_of(policy), 0);
+	double link = 1 / speed_of(policy), saved = 1 - fraction;
+	double encode = costs->encode[COMP_CODEC_PACK] + costs->chunk;
+	double spare = MAX(link - costs->send * FULL_LINK_SURCHARGE, 0);
+	double share = MIN(spare / (encode + spare * saved), 1);
+
+	return (struct pace){
+		.raw = link,
+		.packed = MAX(encode + costs->send * fraction, link * fraction),
+		.mixed = link * (1 - share * saved),
+	};
 }
 
 bool comp_policy_pays(const struct comp_policy *policy, const struct comp_costs *costs,
 		      double fraction)
 {
-	double encoded = spare_cpu(policy, costs) / costs->encode[COMP_CODEC_PACK];
+	struct pace pace = pace_of(policy, costs, fraction);
 
-	return MIN(encoded / speed_of(policy), 1) * (1 - fraction) > LEAST_GAIN;
+	return MIN(pace.packed, pace.mixed) < pace.raw * (1 - LEAST_GAIN);
 }
 
 double comp_policy_best_fraction(const struct comp_policy *policy, const struct comp_costs *costs)
@@ -168,6 +202,11 @@ double comp_policy_best_fraction(const struct comp_policy *policy, const struct 
 			best = MIN(best, policy->fraction[i]);
 	}
 	return best;
+}
+
+bool comp_policy_is_probing(const struct comp_policy *policy)
+{
+	return !policy->pinned && !policy->measured && policy->sent < PROBE_BYTES;
 }
 
 bool comp_policy_wants_sample(const struct comp_policy *policy, const struct comp_costs *costs)
@@ -224,16 +263,14 @@ static bool is_worth_a_wait(const struct comp_policy *policy, const struct comp_
 	return delay < (policy->fraction[from] - policy->fraction[to]) / speed_of(policy);
 }
 
-/*
- * Whether sending a chunk raw would free too little CPU to be worth the bytes. Sending gets dearer
- * as the link fills, so a close call goes to the codec, provided that it still beats the link.
- */
-static bool is_as_cheap_as_raw(const struct comp_policy *policy, const struct comp_costs *costs,
-			       enum comp_codec_id codec)
+/* Whether raw chunks would add too little, in a flow that has not paused. */
+static bool packs_everything(const struct comp_policy *policy, const struct comp_costs *costs,
+			     size_t len, int64_t now)
 {
-	double cost = costs->encode[codec] + costs->send * policy->fraction[codec];
+	struct pace pace = pace_of(policy, costs, policy->fraction[COMP_CODEC_PACK]);
 
-	return cost < costs->send * FULL_LINK_SURCHARGE && cost * speed_of(policy) < 0.9;
+	return (double)(now - policy->dry_at) < pace.raw * (double)len / 2 &&
+	       pace.packed < MIN(pace.raw * (1 - LEAST_GAIN), pace.mixed * MIXING_MARGIN);
 }
 
 enum comp_codec_id comp_policy_codec(const struct comp_policy *policy,
@@ -248,9 +285,12 @@ enum comp_codec_id comp_policy_codec(const struct comp_policy *policy,
 		    cover > 2 * costs->encode[id])
 			return id;
 	}
+	if (packs_everything(policy, costs, len, now)) {
+		codec = COMP_CODEC_PACK;
+		reserve = 2 * costs->encode[codec];
+	}
 	while ((next = step_up(policy, costs, codec)) != codec) {
 		if (cover < costs->encode[next] + reserve &&
-		    !is_as_cheap_as_raw(policy, costs, next) &&
 		    !is_worth_a_wait(policy, costs, codec, next, cover))
 			break;
 		codec = next;

@@ -19,11 +19,12 @@ struct comp_costs {
 	double encode[COMP_CODEC_COUNT];       /* 0 for a codec that auto must not pick */
 	double decode_share[COMP_CODEC_COUNT]; /* of the encoding cost */
 	double send;			       /* for each byte on the wire */
+	double chunk;			       /* of handling packets */
 };
 
 struct comp_policy {
 	double speed; /* of the link */
-	bool pinned;
+	bool pinned, measured;
 	/* Set for a link that stands still while the sender computes. */
 	bool stalls;
 	double codec_time, codec_bytes; /* recent sums; the bytes are those on the wire */
@@ -50,6 +51,7 @@ void comp_costs_init(struct comp_costs *costs, bool on_device);
 void comp_costs_note_encode(struct comp_costs *costs, enum comp_codec_id codec, size_t len,
 			    int64_t time);
 void comp_costs_note_send(struct comp_costs *costs, size_t len, int64_t time);
+void comp_costs_note_unused(struct comp_costs *costs, size_t len);
 
 /* speed is a first guess, or final if pinned. */
 void comp_policy_init(struct comp_policy *policy, double speed, bool pinned, bool stalls);
@@ -63,6 +65,8 @@ void comp_policy_note_codec_time(struct comp_policy *policy, int64_t time);
 void comp_policy_note_fraction(struct comp_policy *policy, enum comp_codec_id codec, size_t len,
 			       size_t coded_len);
 
+/* Whether the link is still unknown. Raw data measures it best, and can never lose. */
+bool comp_policy_is_probing(const struct comp_policy *policy);
 /* Whether a sample of the data is due, and could change the choice. */
 bool comp_policy_wants_sample(const struct comp_policy *policy, const struct comp_costs *costs);
 double comp_policy_best_fraction(const struct comp_policy *policy, const struct comp_costs *costs);
