@@ -109,7 +109,7 @@ int comp_chunk_make(struct comp_op *op, const struct comp_plan *plan, enum comp_
 	struct comp_engine *engine = op->engine;
 	struct comp_segment source = comp_buffer_at(&op->buffer, op->offset);
 	bool whole = source.len >= plan->len, bulk = plan->len > COMP_EAGER_MAX;
-	bool on_host = whole && !source.device;
+	bool on_host = whole && !source.device, on_device = whole && source.device && bulk;
 	bool lent = bulk && on_host && plan->codec->id == COMP_CODEC_NONE && may_lend_memory(op);
 	struct comp_packet *packet =
 		comp_peer_packet(op->peer, comp_pool_for(engine, header_len, lent ? 0 : plan->len),
@@ -121,9 +121,10 @@ int comp_chunk_make(struct comp_op *op, const struct comp_plan *plan, enum comp_
 	/* An empty chunk only announces; any other piece of a large transfer takes up window. */
 	packet->bulk = plan->len && op->size > COMP_EAGER_MAX;
 	op->peer->bulk_packets += packet->bulk;
-	if (bulk && whole && source.device)
-		ret = fill_from_device(plan, &source, packet);
-	else
+	ret = on_device ? fill_from_device(plan, &source, packet) : 0;
+	/* Staging that others hold may never come free, so with none of its own the CPU steps in.
+	 */
+	if (!on_device || (ret == -FI_EAGAIN && TAILQ_EMPTY(&op->peer->outbox)))
 		ret = fill_from_host(op, plan, on_host ? source.base : NULL, packet);
 	if (ret) {
 		comp_peer_drop(packet, 0);
