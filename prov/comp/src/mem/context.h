@@ -53,7 +53,7 @@ struct comp_lane {
 	bool closed; /* the gate turns blocks away */
 	bool gate_ready;
 	uint32_t next_ticket;
-	uint32_t seen_ticket; /* at the last look at the gate */
+	uint64_t seen_tickets; /* the sum over all gates, at the last look */
 	uint64_t next_look_ns;
 	unsigned int count;
 	struct comp_stage *stages[COMP_LANE_TASKS];

@@ -13,8 +13,8 @@
 #include "log.h"
 #include "mem/context.h"
 
-/* About what the CPU would need for the batch. */
-#define PATIENCE_NS 2000000
+/* Giving up takes two looks, and so about as long as the CPU would need for the batch. */
+#define PATIENCE_NS 1000000
 
 static uint64_t now_ns(void)
 {
@@ -39,26 +39,43 @@ static void lane_release(struct comp_device *device, struct comp_lane *lane,
 	lane->count = 0;
 }
 
+/* Whether any launch of ours has run since this lane last asked. The room that it has comes free.
+ */
+static bool kernels_get_room(struct comp_device *device, struct comp_lane *asking)
+{
+	uint64_t tickets = 0, before = asking->seen_tickets, gate;
+
+	for (struct comp_lane *lane = device->lanes; lane < device->lanes + COMP_LANES; lane++) {
+		if (!lane->count)
+			continue;
+		if (comp_bounce_read(device, &gate, lane->gate, sizeof(gate)) ||
+		    COMP_GATE_INSIDE(gate))
+			return true;
+		tickets += COMP_GATE_TICKET(gate);
+	}
+	asking->seen_tickets = tickets;
+	return tickets != before;
+}
+
 /* A failed copy changes nothing: either the next look works, or the stream fails as well. */
 static void lane_look(struct comp_device *device, struct comp_lane *lane)
 {
 	const uint8_t closed = 1;
 	uint64_t gate;
 
-	if (comp_bounce_read(device, &gate, lane->gate, sizeof(gate)))
-		return;
-	if (COMP_GATE_INSIDE(gate))
-		return;
-	if (COMP_GATE_CLOSED(gate)) {
-		lane_release(device, lane, COMP_STAGE_RETURNED);
-	} else if (COMP_GATE_TICKET(gate) != lane->seen_ticket) {
-		lane->seen_ticket = COMP_GATE_TICKET(gate);
-	} else {
+	if (!lane->closed) {
+		if (kernels_get_room(device, lane))
+			return;
 		COMP_INFO("the device is full; the CPU codes until there is room");
 		lane->closed = true;
 		lane->gate_ready = false;
-		comp_bounce_write(device, lane->gate + COMP_GATE_CLOSED_BYTE, &closed, 1);
 	}
+	if (comp_bounce_read(device, &gate, lane->gate, sizeof(gate)))
+		return;
+	if (!COMP_GATE_CLOSED(gate))
+		comp_bounce_write(device, lane->gate + COMP_GATE_CLOSED_BYTE, &closed, 1);
+	else if (!COMP_GATE_INSIDE(gate))
+		lane_release(device, lane, COMP_STAGE_RETURNED);
 }
 
 static void lane_progress(struct comp_device *device, struct comp_lane *lane)
@@ -119,7 +136,7 @@ static int lane_launch(struct comp_device *device, struct comp_lane *lane, enum 
 	if (ret)
 		return ret;
 	lane->busy = true;
-	lane->seen_ticket = lane->next_ticket;
+	lane->seen_tickets = UINT64_MAX;
 	lane->next_ticket += 2 * blocks;
 	lane->next_look_ns = now_ns() + PATIENCE_NS;
 	return 0;
