@@ -300,14 +300,11 @@ static void device_memory_exhausted(void)
 {
 	struct comp_device *device;
 	struct buffer src, dst;
-	CUdeviceptr hoard;
 
 	gpu_use(0);
 	src = buffer_of_data(DEVICE, 0, LEN, 10);
 	dst = buffer_new(DEVICE, 0, NULL, LEN);
-	for (size_t size = (size_t)1 << 40; size >= 16 * MIB; size /= 2)
-		while (gpu.cuMemAlloc(&hoard, size) == CUDA_SUCCESS)
-			;
+	gpu_exhaust_memory();
 	/* A real driver needs device memory even for streams. */
 	if (!standin && comp_device_of(src.ptr, &device) == -FI_ENOMEM)
 		return;

@@ -191,3 +191,12 @@ void gpu_crash(void)
 	CU(cuLaunchKernel, user_kernel("user_trap"), 1, 1, 1, 32, 1, 1, 0, NULL, params, NULL);
 	CHECK(gpu.cuCtxSynchronize() != CUDA_SUCCESS);
 }
+
+void gpu_exhaust_memory(void)
+{
+	CUdeviceptr hoard;
+
+	for (size_t size = (size_t)1 << 40; size >= 16 * MIB; size /= 2)
+		while (gpu.cuMemAlloc(&hoard, size) == CUDA_SUCCESS)
+			;
+}

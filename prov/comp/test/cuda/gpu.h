@@ -92,5 +92,7 @@ bool waiter_running(void);
 void waiter_release(void);
 /* Leaves the current context unusable, as a crashing kernel does. */
 void gpu_crash(void);
+/* Leaves the current device too little memory for a pool. */
+void gpu_exhaust_memory(void);
 
 #endif /* GPU_H */
