@@ -12,6 +12,7 @@
 #define SIMDE_NO_NATIVE
 #define SIMDE_ENABLE_NATIVE_ALIASES
 #include <simde/x86/avx512.h>
+#include <simde/x86/gfni.h>
 
 /* SIMDe 0.7 lacks most of the instructions that move marked lanes. */
 static simde__m512i move_lanes(simde__m512i rest, uint64_t mask, simde__m512i src, size_t size,
@@ -27,6 +28,14 @@ static simde__m512i move_lanes(simde__m512i rest, uint64_t mask, simde__m512i sr
 	return rest;
 }
 
+static void store_marked(uint8_t *dst, uint64_t mask, simde__m512i src)
+{
+	for (size_t lane = 0; lane < sizeof(src); lane++) {
+		if (mask >> lane & 1)
+			dst[lane] = ((uint8_t *)&src)[lane];
+	}
+}
+
 /* NOLINTBEGIN(bugprone-reserved-identifier): these are the intrinsics' own names */
 #undef _mm512_mask_compress_epi8
 #undef _mm512_mask_compress_epi16
@@ -37,6 +46,8 @@ static simde__m512i move_lanes(simde__m512i rest, uint64_t mask, simde__m512i sr
 #undef _mm512_maskz_expand_epi64
 #undef _mm512_mask_compress_epi32
 #undef _mm512_mask_compress_epi64
+#undef _mm512_mask_storeu_epi8
+#define _mm512_mask_storeu_epi8 store_marked
 #define _mm512_mask_compress_epi8(rest, mask, v) move_lanes(rest, mask, v, 1, false)
 #define _mm512_mask_compress_epi16(rest, mask, v) move_lanes(rest, mask, v, 2, false)
 #define _mm512_mask_compress_epi32(rest, mask, v) move_lanes(rest, mask, v, 4, false)

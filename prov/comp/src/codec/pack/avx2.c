@@ -78,6 +78,9 @@ VEC_INLINE bool few_marks(const uint8_t *marks)
 	return count <= FEW_MARKS;
 }
 
+/* Whether marked bytes move so slowly that it pays to skip the segments without any. */
+#define VEC_DEFERS_MARKS 1
+
 /* Appends to dst those bytes of a segment whose bits are set in marks. */
 VEC_INLINE uint8_t *segment_put_marked(uint8_t *dst, const uint8_t *segment, const uint8_t *marks)
 {
@@ -102,24 +105,25 @@ VEC_INLINE uint8_t *segment_put_marked(uint8_t *dst, const uint8_t *segment, con
 	return dst;
 }
 
-/* Spreads the next bytes of *src over the marked places, with zeros between. */
-VEC_INLINE vec_t spread_bytes(const uint8_t **src, const uint8_t *marks)
+/* Spreads the next bytes of *src over the marked places of `rest`. */
+VEC_INLINE vec_t spread_bytes(const uint8_t **src, const uint8_t *marks, vec_t rest)
 {
 	const uint8_t *from[4];
 	__m256i even = load16_twice(&spread_out[marks[0]], &spread_out[marks[2]]);
 	__m256i odd = load16_twice(&spread_out[marks[1]], &spread_out[marks[3]]);
+	__m256i spread;
 
 	UNROLL
 	for (size_t i = 0; i < 4; i++) {
 		from[i] = *src;
 		*src += __builtin_popcountll(marks[i]);
 	}
-	return (vec_t)_mm256_unpacklo_epi64(
-		_mm256_shuffle_epi8(load16_twice(from[0], from[2]), even),
-		_mm256_shuffle_epi8(load16_twice(from[1], from[3]), odd));
+	spread = _mm256_unpacklo_epi64(_mm256_shuffle_epi8(load16_twice(from[0], from[2]), even),
+				       _mm256_shuffle_epi8(load16_twice(from[1], from[3]), odd));
+	return (vec_t)_mm256_blendv_epi8(spread, (__m256i)rest, _mm256_unpacklo_epi64(even, odd));
 }
 
-/* Fills the marked bytes of a segment, which hold zero, from src. Returns where src goes on. */
+/* Fills the marked bytes of a segment from src. Returns where src goes on. */
 VEC_INLINE const uint8_t *segment_get_marked(const uint8_t *src, uint8_t *segment,
 					     const uint8_t *marks)
 {
@@ -127,7 +131,7 @@ VEC_INLINE const uint8_t *segment_get_marked(const uint8_t *src, uint8_t *segmen
 		UNROLL
 		for (size_t pos = 0; pos < PACK_SEGMENT; pos += VEC_BYTES)
 			vec_store(segment + pos,
-				  vec_load(segment + pos) | spread_bytes(&src, marks + pos / 8));
+				  spread_bytes(&src, marks + pos / 8, vec_load(segment + pos)));
 		return src;
 	}
 	UNROLL
@@ -147,14 +151,108 @@ VEC_INLINE const uint8_t *segment_get_marked(const uint8_t *src, uint8_t *segmen
 	return src;
 }
 
-VEC_INLINE vec_t vec_of_row(row_t row)
+/* len is less than a vector. */
+VEC_INLINE void vec_store_part(uint8_t *dst, vec_t vec, size_t len)
 {
-	return row;
+	memcpy(dst, &vec, len);
 }
 
 VEC_INLINE row_t vec_row(vec_t vec, unsigned int row)
 {
 	return vec;
+}
+
+VEC_INLINE vec_t vec_of_rows(const row_t *rows)
+{
+	return rows[0];
+}
+
+VEC_INLINE vec_t vec_min(vec_t a, vec_t b)
+{
+	return row_min(a, b);
+}
+
+/* These three give a bit for each byte. */
+VEC_INLINE uint64_t vec_equal(vec_t vec, uint8_t byte)
+{
+	return row_mask((row_t)(vec == byte));
+}
+
+VEC_INLINE uint64_t vec_nonzero(vec_t vec)
+{
+	return vec_equal(vec, 0) ^ UINT32_MAX;
+}
+
+VEC_INLINE uint64_t vec_has_bit(vec_t vec, unsigned int bit)
+{
+	return row_mask(row_shl(vec, 7 - bit));
+}
+
+/* Word i is the sum of the bytes of rows[i], each of which is below 16. */
+VEC_INLINE words_t row_sums(const row_t rows[8])
+{
+	__m256i sums[4];
+
+	/* Halving two rows into one first saves half the wide sums. */
+	UNROLL
+	for (size_t i = 0; i < 4; i++) {
+		__m256i a = (__m256i)rows[2 * i], b = (__m256i)rows[2 * i + 1];
+
+		sums[i] = _mm256_sad_epu8(
+			_mm256_add_epi8(_mm256_unpacklo_epi64(a, b), _mm256_unpackhi_epi64(a, b)),
+			_mm256_setzero_si256());
+	}
+	return add_halves(_mm256_packus_epi32(_mm256_packus_epi32(sums[0], sums[1]),
+					      _mm256_packus_epi32(sums[2], sums[3])));
+}
+
+/* Word w - 1 is the number of probed digits that escape at width w. */
+VEC_INLINE words_t count_escapes(const uint8_t *segment, unsigned int rows)
+{
+	/* A two-bit counter for each width, which three probes cannot overflow. */
+	static const uint8_t narrow[16] = { 0, 0x01, 0x05, 0x05, 0x15, 0x15, 0x15, 0x15, 0x55 };
+	static const uint8_t wide[16] = { 0, 0x01, 0x05, 0x05, 0x15, 0x15, 0x15, 0x15, 0x15 };
+	row_t counters[2] = { 0 }, counts[8] = { 0 };
+
+	UNROLL
+	for (unsigned int probe = 0; probe < PACK_PROBES; probe++) {
+		row_t magnitude = row_abs(row_load(segment + pack_probe_offset(rows, probe)));
+
+		counters[0] += row_lookup(narrow, row_min(magnitude, (row_t){ 0 } + 8));
+		counters[1] += row_lookup(wide, row_shr(magnitude, 4) & 15);
+	}
+	UNROLL
+	for (unsigned int i = 0; i < 7; i++)
+		counts[i] = row_shr(counters[i / 4], i % 4 * 2) & 3;
+	return row_sums(counts);
+}
+
+/* Rounds of four pairs keep the branch predictable; what they write too much is put back. */
+VEC_INLINE void put_sparse(const uint8_t *segment, size_t listed, uint8_t *body)
+{
+	uint64_t after = pack_load(body + 2 * listed, 8);
+
+	UNROLL
+	for (size_t first = 0; first < PACK_SEGMENT; first += 64) {
+		uint64_t mask = vec_nonzero(vec_load(segment + first)) |
+				vec_nonzero(vec_load(segment + first + VEC_BYTES)) << 32;
+		uint8_t *out = body;
+
+		body += 2 * (size_t)__builtin_popcountll(mask);
+		do {
+			uint64_t pairs = 0;
+
+			UNROLL
+			for (size_t i = 0; i < 4; i++, mask &= mask - 1) {
+				size_t pos = first + __builtin_ctzll(mask | 1ULL << 63);
+
+				pairs |= (pos | (uint64_t)segment[pos] << 8) << 16 * i;
+			}
+			memcpy(out, &pairs, sizeof(pairs));
+			out += sizeof(pairs);
+		} while (mask);
+	}
+	memcpy(body, &after, sizeof(after));
 }
 
 /* As many rows as fit, `step` bytes apart. */
@@ -208,7 +306,7 @@ VEC_INLINE vec_t vec_restore_zeros(const uint8_t *src, uint64_t kept, unsigned i
 	__m256i index;
 
 	if (size == 1)
-		return spread_bytes(&src, (const uint8_t *)&kept);
+		return spread_bytes(&src, (const uint8_t *)&kept, (vec_t){ 0 });
 	if (size == 2) {
 		index = _mm256_set_m128i(widen_shuffle(&spread_out[kept >> 8]),
 					 widen_shuffle(&spread_out[kept & 0xff]));
@@ -274,6 +372,25 @@ VEC_INLINE void vec_from_planes(vec_t *v, unsigned int size)
 			(vec_t)_mm256_permute2x128_si256(old[2 * i], old[2 * i + 1], 0x31);
 	}
 }
+
+/*
+ * A run is the records that one lane sums by itself, one from each of as many vectors. With only
+ * 16 registers and slow shuffles between lanes, it is best left at one.
+ */
+#define VEC_RUN 1
+
+/* v holds a stretch of each plane in turn, and fills at least a run. */
+VEC_INLINE void vec_runs_from_planes(vec_t *v, unsigned int lag, unsigned int size)
+{
+	vec_from_planes(v, size);
+}
+
+VEC_INLINE void vec_runs_to_values(vec_t *v, unsigned int lag)
+{
+}
+
+/* Whether vec_slide() exists. Without it, earlier values are loaded again. */
+#define VEC_SLIDES 0
 
 /* A running sum. It starts from `carry`, with all else zero. */
 struct vec_scan {

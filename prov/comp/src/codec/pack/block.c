@@ -4,6 +4,8 @@
 
 #define SEGMENTS_MAX (PACK_BLOCK / PACK_SEGMENT)
 
+static const alignas(64) uint8_t zero_plane[PACK_BLOCK + PACK_SLACK];
+
 static uint8_t *work_plane(struct pack_work *work, const struct pack_mode *mode, size_t plane)
 {
 	return work->planes + plane * (PACK_BLOCK >> pack_size_log(mode->size));
@@ -85,7 +87,7 @@ size_t pack_block_encode(const struct pack_form *form, struct pack_work *work,
 	if (len <= 2U + mode->size + mode->skip)
 		return len;
 	at = pack_layout_of(mode, len);
-	if (mode->order || mode->zeros || at.elements % PACK_SEGMENT) {
+	if ((mode->order && !form->splits_in_place) || mode->zeros || at.elements % PACK_SEGMENT) {
 		count = pack_gather(form, mode, src, at.elements, dst + at.bitmap,
 				    work->values + PACK_HISTORY);
 		values = work->values + PACK_HISTORY;
@@ -93,6 +95,8 @@ size_t pack_block_encode(const struct pack_form *form, struct pack_work *work,
 		rest.fold = false;
 	} else {
 		count = at.elements;
+		if (mode->order)
+			rest.base = mode->base = pack_value_at(values, mode->size, mode->fold);
 	}
 	segments = pack_segments(count);
 
@@ -138,6 +142,14 @@ store:
 	return len;
 }
 
+/* Baseline x86 has no instruction for this, and the compiler would call its library. */
+static inline size_t count_bits(uint64_t bits)
+{
+	bits -= bits >> 1 & 0x5555555555555555;
+	bits = (bits & 0x3333333333333333) + (bits >> 2 & 0x3333333333333333);
+	return ((bits + (bits >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56;
+}
+
 bool pack_count_kept(const uint8_t *bitmap, size_t elements, size_t *count)
 {
 	size_t bytes = (elements + 7) / 8, i = 0;
@@ -146,30 +158,41 @@ bool pack_count_kept(const uint8_t *bitmap, size_t elements, size_t *count)
 		return false;
 	*count = 0;
 	for (; i + 8 <= bytes; i += 8)
-		*count += __builtin_popcountll(pack_load(bitmap + i, 8));
+		*count += count_bits(pack_load(bitmap + i, 8));
 	for (; i < bytes; i++)
-		*count += __builtin_popcount(bitmap[i]);
+		*count += count_bits(bitmap[i]);
 	return true;
 }
 
-/* Adds the bodies of one plane to *pos. Fails on a kind that the format lacks. */
-static bool measure_plane(const uint8_t *kinds, size_t count, size_t *pos)
-{
-	bool valid = true;
+/* The body of a whole segment, less a length that no block has, so that unknown kinds get that. */
+#define NO_BODY (2 * PACK_BLOCK)
+#define BODY(kind, len) [kind] = ((len)-NO_BODY)
+#define DENSE(w) BODY(PACK_LOW + (w), (w)*PACK_ROW), BODY(PACK_HIGH + (w), (w)*PACK_ROW)
+#define SPARSE2(n) BODY(n, 2 * (n)), BODY((n) + 1, 2 * (n) + 2)
+#define SPARSE8(n) SPARSE2(n), SPARSE2((n) + 2), SPARSE2((n) + 4), SPARSE2((n) + 6)
+static const int16_t body_lens[256] = {
+	SPARSE8(0), SPARSE8(8), SPARSE8(16), SPARSE8(24), DENSE(1), DENSE(2),
+	DENSE(3),   DENSE(4),	DENSE(5),    DENSE(6),	  DENSE(7), BODY(PACK_RAW, PACK_SEGMENT),
+};
 
-	for (size_t first = 0; first < count; first += PACK_SEGMENT, kinds++) {
-		valid &= pack_kind_valid(*kinds);
-		*pos += pack_body_len(*kinds, pack_segment_digits(count, first));
-	}
-	return valid;
+/* The length of the bodies of one plane, or more than any block has if a kind is unknown. */
+static size_t measure_plane(const uint8_t *kinds, size_t count)
+{
+	size_t segments = pack_segments(count), len = segments * NO_BODY;
+
+	for (size_t i = 0; i < segments; i++)
+		len += body_lens[kinds[i]];
+	if (count % PACK_SEGMENT && kinds[segments - 1] == PACK_RAW)
+		len -= segments * PACK_SEGMENT - count;
+	return len;
 }
 
 bool pack_block_decode(const struct pack_form *form, struct pack_work *work, const uint8_t *src,
 		       size_t len, uint8_t *dst, size_t plain_len)
 {
 	const uint8_t *planes[PACK_SIZE_MAX];
-	struct pack_cursor cursor = { .end = src + len };
-	size_t count, segments, coded, pos;
+	struct pack_cursor cursor = { .end = src + len, .ahead = dst };
+	size_t lens[PACK_SIZE_MAX], count, segments, coded, pos;
 	uint8_t kinds[SEGMENTS_MAX];
 	struct pack_layout at;
 	struct pack_mode mode;
@@ -190,8 +213,8 @@ bool pack_block_decode(const struct pack_form *form, struct pack_work *work, con
 	pos += coded * segments;
 	cursor.body = (uint8_t *)src + pos;
 	for (size_t p = 0; p < coded; p++) {
-		if (!measure_plane(kinds + p * segments, count, &pos))
-			return false;
+		lens[p] = measure_plane(kinds + p * segments, count);
+		pos += lens[p];
 	}
 	if (pos > len)
 		return false;
@@ -202,9 +225,9 @@ bool pack_block_decode(const struct pack_form *form, struct pack_work *work, con
 	for (size_t p = 0; p < coded; p++) {
 		uint8_t *plane = work_plane(work, &mode, p);
 
-		if (!form->get(plane, count, kinds + p * segments, &cursor))
+		planes[mode.noise + p] = lens[p] ? plane : zero_plane;
+		if (lens[p] && !form->get(plane, count, kinds + p * segments, &cursor))
 			return false;
-		planes[mode.noise + p] = plane;
 	}
 	if (cursor.escapes != cursor.end)
 		return false;

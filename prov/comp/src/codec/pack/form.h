@@ -34,11 +34,14 @@ struct pack_cursor {
 	uint8_t *body;
 	uint8_t *escapes;
 	const uint8_t *end;
+	const uint8_t *ahead; /* plain bytes for get to prefetch */
 };
 
 struct pack_form {
 	const char *name;
 	bool (*usable)(void);
+	/* split needs no history and folds at any order, so it can read the caller's buffer. */
+	bool splits_in_place;
 
 	/*
 	 * Sums pack_digit_weight() over the digits that mode makes of a sample, by byte position
@@ -51,14 +54,13 @@ struct pack_form {
 	size_t (*gather)(const struct pack_mode *mode, const uint8_t *src, size_t elements,
 			 uint8_t *bitmap, uint8_t *values);
 	/*
-	 * Values, whose history holds copies of the base, to planes of digits. The planes may lie
-	 * end to end. Folds too, which only order 0 may ask for, and reads no further than whole
-	 * segments. `ahead` is the block that is wanted next, and is only prefetched.
+	 * Values, whose history holds copies of the base, to planes of digits. Folds too, which
+	 * only order 0 may ask for. Exact in the planes, and reads no further than whole segments.
+	 * `ahead` is the block that is wanted next, and is only prefetched.
 	 */
 	void (*split)(const struct pack_mode *mode, const uint8_t *values, size_t count,
 		      uint8_t *const planes[], const uint8_t *ahead);
-	/* Picks kinds for a plane padded with zeros to whole segments. Returns the bodies' length.
-	 */
+	/* Picks kinds for a plane padded with zeros to whole segments. Returns the bodies' sum. */
 	size_t (*classify)(const uint8_t *plane, size_t count, uint8_t *kinds);
 	/* Writes a plane's bodies, exactly, and its escapes. Fails once these pass at->end. */
 	bool (*put)(const uint8_t *plane, size_t count, const uint8_t *kinds,
@@ -108,6 +110,13 @@ static inline uint64_t pack_load(const uint8_t *src, unsigned int size)
 	}
 }
 
+static inline uint64_t pack_value_at(const uint8_t *at, unsigned int size, bool fold)
+{
+	uint64_t value = pack_load(at, size);
+
+	return fold ? pack_fold(value, size) : value;
+}
+
 /* Eight bytes filled with copies of a value. */
 static inline uint64_t pack_repeat(uint64_t value, unsigned int size)
 {
@@ -131,6 +140,11 @@ static inline unsigned int pack_digit_weight(uint8_t digit)
 static inline size_t pack_probe_offset(unsigned int rows, unsigned int probe)
 {
 	return (size_t)(rows * (2 * probe + 1) / (2 * PACK_PROBES)) * PACK_ROW;
+}
+
+static inline bool pack_is_sparse(unsigned int digits, unsigned int nonzero)
+{
+	return nonzero <= PACK_SPARSE_MAX && 2 * nonzero < digits;
 }
 
 /*

@@ -52,24 +52,6 @@ VEC_INLINE words_t row_column_sums(row_t row)
 					   _mm256_unpackhi_epi8((__m256i)row, zero)));
 }
 
-/* Word i is the sum of the bytes of rows[i], each of which is below 16. */
-VEC_INLINE words_t row_sums(const row_t rows[8])
-{
-	__m256i sums[4];
-
-	/* Halving two rows into one first saves half the wide sums. */
-	UNROLL
-	for (size_t i = 0; i < 4; i++) {
-		__m256i a = (__m256i)rows[2 * i], b = (__m256i)rows[2 * i + 1];
-
-		sums[i] = _mm256_sad_epu8(
-			_mm256_add_epi8(_mm256_unpacklo_epi64(a, b), _mm256_unpackhi_epi64(a, b)),
-			_mm256_setzero_si256());
-	}
-	return add_halves(_mm256_packus_epi32(_mm256_packus_epi32(sums[0], sums[1]),
-					      _mm256_packus_epi32(sums[2], sums[3])));
-}
-
 /* The least word in the low 16 bits, and above them the first place that holds it. */
 VEC_INLINE uint32_t words_least(words_t words)
 {

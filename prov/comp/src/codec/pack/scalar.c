@@ -106,6 +106,8 @@ static uint8_t segment_kind(const uint8_t *segment, unsigned int digits)
 		nonzero += segment[i] != 0;
 		bits |= segment[i];
 	}
+	if (pack_is_sparse(digits, nonzero))
+		return PACK_SPARSE + nonzero;
 	for (unsigned int width = 1; width < 8; width++) {
 		uint8_t escapes = 0, zero = pack_zero_code(width), escape = pack_escape_code(width);
 		unsigned int cost;
@@ -122,8 +124,6 @@ static uint8_t segment_kind(const uint8_t *segment, unsigned int digits)
 			best_cost = cost;
 		}
 	}
-	if (best == 1 && nonzero <= PACK_SPARSE_MAX && 2 * nonzero < digits)
-		return PACK_SPARSE + nonzero;
 	return pack_dense_kind(digits, best, best_cost, __builtin_ctz(bits));
 }
 

@@ -211,13 +211,6 @@ static bool find_shape(const struct search *search, struct trial *best)
 	return true;
 }
 
-static inline uint64_t value_at(const uint8_t *at, unsigned int size, bool fold)
-{
-	uint64_t value = pack_load(at, size);
-
-	return fold ? pack_fold(value, size) : value;
-}
-
 /* The bytes between `count` elements that are spread over the data. */
 static size_t spread(const struct search *search, const struct pack_mode *mode, size_t count)
 {
@@ -231,11 +224,12 @@ static uint64_t find_pivot(const struct search *search, const struct pack_mode *
 {
 	size_t step = spread(search, mode, PIVOT_SAMPLES), spare = 64 - 8 * mode->size;
 	const uint8_t *at = search->data + mode->skip;
-	uint64_t first = value_at(at, mode->size, mode->fold);
+	uint64_t first = pack_value_at(at, mode->size, mode->fold);
 	int64_t offsets[PIVOT_SAMPLES], median = INT64_MIN;
 
 	for (size_t i = 0; i < PIVOT_SAMPLES; i++, at += step)
-		offsets[i] = (int64_t)((value_at(at, mode->size, mode->fold) - first) << spare);
+		offsets[i] =
+			(int64_t)((pack_value_at(at, mode->size, mode->fold) - first) << spare);
 	for (size_t i = 0; i < PIVOT_SAMPLES; i++) {
 		size_t below = 0;
 
@@ -256,7 +250,7 @@ static inline __attribute__((always_inline)) void count_digits(struct pack_mode 
 	uint64_t offset = PACK_DIGIT_BIAS - mode.base;
 
 	for (size_t i = 0; i < count; i++, at += step)
-		seen[(uint8_t)((value_at(at, size, mode.fold) + offset) >> 8 * plane)]++;
+		seen[(uint8_t)((pack_value_at(at, size, mode.fold) + offset) >> 8 * plane)]++;
 }
 
 /* Returns the shift of a plane's digits at which a low segment holds them in the fewest bits. */

@@ -16,12 +16,15 @@
 #define VEC_SETTLE(vec) __asm__ volatile("" : "+v"(vec))
 #endif
 #define VEC_STAGE static VEC_TARGET
+#define CACHE_LINE 64
+/* How far ahead of its stores a decoder fetches. */
+#define STORE_LEAD (PACK_BLOCK / 2)
+#define VEC_ROWS (VEC_BYTES / PACK_ROW)
 
 typedef uint16_t words_t __attribute__((vector_size(16)));
 typedef uint8_t row_t __attribute__((vector_size(PACK_ROW)));
 typedef uint16_t row16_t __attribute__((vector_size(PACK_ROW)));
 typedef uint8_t vec_t __attribute__((vector_size(VEC_BYTES)));
-typedef uint16_t vec16_t __attribute__((vector_size(VEC_BYTES)));
 typedef uint32_t vec32_t __attribute__((vector_size(VEC_BYTES)));
 typedef uint64_t vec64_t __attribute__((vector_size(VEC_BYTES)));
 
@@ -60,22 +63,41 @@ VEC_INLINE void vec_store(uint8_t *dst, vec_t vec)
 	*(vec_unaligned_t *)dst = vec;
 }
 
+/* Asks for len bytes that will be wanted soon, and that need not exist. */
+VEC_INLINE void fetch(const uint8_t *at, size_t len)
+{
+	UNROLL
+	for (size_t pos = 0; pos < len; pos += CACHE_LINE)
+		__builtin_prefetch(at + pos, 0, 2);
+}
+
 VEC_INLINE vec_t vec_repeat(uint64_t value, unsigned int size)
 {
 	return (vec_t)((vec64_t){ 0 } + pack_repeat(value, size));
 }
 
-/* Evaluates `result` with x and y as a and b in elements of `size` bytes. */
-#define BY_SIZE(type, a, b, result) \
+/* Evaluates `result` with x and y as a and b, two rows or two vecs, in elements of `size` bytes. */
+#define BY_SIZE(element, a, b, result) \
 	({ \
-		type x = (type)(a), y = (type)(b); \
-		(vec_t)(result); \
+		typedef element elements_t __attribute__((vector_size(sizeof(a)))); \
+		elements_t x = (elements_t)(a), y = (elements_t)(b); \
+		(__typeof__(a))(result); \
 	})
 #define ELEMENTWISE(size, a, b, result) \
-	((size) == 1   ? BY_SIZE(vec_t, a, b, result) \
-	 : (size) == 2 ? BY_SIZE(vec16_t, a, b, result) \
-	 : (size) == 4 ? BY_SIZE(vec32_t, a, b, result) \
-		       : BY_SIZE(vec64_t, a, b, result))
+	((size) == 1   ? BY_SIZE(uint8_t, a, b, result) \
+	 : (size) == 2 ? BY_SIZE(uint16_t, a, b, result) \
+	 : (size) == 4 ? BY_SIZE(uint32_t, a, b, result) \
+		       : BY_SIZE(uint64_t, a, b, result))
+
+VEC_INLINE row_t row_add(row_t a, row_t b, unsigned int size)
+{
+	return ELEMENTWISE(size, a, b, x + y);
+}
+
+VEC_INLINE row_t row_unfold(row_t row, unsigned int size)
+{
+	return ELEMENTWISE(size, row, row, x >> 1 | y << (8 * sizeof(y[0]) - 1));
+}
 
 VEC_INLINE vec_t vec_add(vec_t a, vec_t b, unsigned int size)
 {
@@ -106,7 +128,8 @@ VEC_INLINE vec_t vec_unfold(vec_t vec, unsigned int size)
 
 /* The members of a struct pack_form that vec_planes.h and vec_values.h supply. */
 #define VEC_STAGES \
-	.weigh = vec_weigh, .gather = vec_gather, .split = vec_split, .classify = vec_classify, \
-	.put = vec_put, .get = vec_get, .merge = vec_merge, .scatter = vec_scatter
+	.splits_in_place = VEC_SLIDES, .weigh = vec_weigh, .gather = vec_gather, \
+	.split = vec_split, .classify = vec_classify, .put = vec_put, .get = vec_get, \
+	.merge = vec_merge, .scatter = vec_scatter
 
 #endif /* COMP_PACK_VEC_H */

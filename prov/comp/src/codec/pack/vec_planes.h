@@ -5,61 +5,27 @@
 
 #include "codec/pack/vec.h"
 
-/* Word w - 1 is the number of probed digits that escape at width w. */
-VEC_INLINE words_t count_escapes(const uint8_t *segment, unsigned int rows)
-{
-	/* A two-bit counter for each width, which three probes cannot overflow. */
-	static const uint8_t narrow[16] = { 0, 0x01, 0x05, 0x05, 0x15, 0x15, 0x15, 0x15, 0x55 };
-	static const uint8_t wide[16] = { 0, 0x01, 0x05, 0x05, 0x15, 0x15, 0x15, 0x15, 0x15 };
-	row_t counters[2] = { 0 }, counts[8] = { 0 };
-
-	UNROLL
-	for (unsigned int probe = 0; probe < PACK_PROBES; probe++) {
-		row_t magnitude = row_abs(row_load(segment + pack_probe_offset(rows, probe)));
-
-		counters[0] += row_lookup(narrow, row_min(magnitude, (row_t){ 0 } + 8));
-		counters[1] += row_lookup(wide, row_shr(magnitude, 4) & 15);
-	}
-	UNROLL
-	for (unsigned int i = 0; i < 7; i++)
-		counts[i] = row_shr(counters[i / 4], i % 4 * 2) & 3;
-	return row_sums(counts);
-}
-
-VEC_INLINE uint32_t row_nonzero(const uint8_t *row)
-{
-	return ~row_mask((row_t)(row_load(row) == 0));
-}
+#define SEGMENT_VECS (PACK_SEGMENT / VEC_BYTES)
 
 VEC_INLINE uint8_t segment_kind(const uint8_t *segment, unsigned int digits)
 {
 	const words_t widths = { 1, 2, 3, 4, 5, 6, 7, 100 };
 	uint16_t rows = (digits + PACK_ROW - 1) / PACK_ROW;
-	unsigned int least, width, trailing = 0, nonzero = 0;
-	row_t bits = { 0 };
+	unsigned int least, trailing = 0, nonzero = 0;
+	vec_t bits = { 0 };
 
 	UNROLL
-	for (size_t row = 0; row < PACK_ROWS; row++)
-		bits |= row_load(segment + row * PACK_ROW);
-	if (!row_mask(row_shl(bits, 7))) {
-		if (row_mask((row_t)(bits == 0)) == UINT32_MAX)
-			return PACK_SPARSE;
-		do
-			trailing++;
-		while (!row_mask(row_shl(bits, 7 - trailing)));
+	for (size_t pos = 0; pos < PACK_SEGMENT; pos += VEC_BYTES) {
+		bits |= vec_load(segment + pos);
+		nonzero += __builtin_popcountll(vec_nonzero(vec_load(segment + pos)));
 	}
-
+	if (pack_is_sparse(digits, nonzero))
+		return PACK_SPARSE + nonzero;
+	while (!vec_has_bit(bits, trailing))
+		trailing++;
 	least = words_least(widths * (PACK_PROBES * PACK_ROW) +
 			    count_escapes(segment, rows) * rows);
-	width = (least >> 16) + 1;
-	if (width == 1) {
-		UNROLL
-		for (size_t row = 0; row < PACK_ROWS; row++)
-			nonzero += __builtin_popcount(row_nonzero(segment + row * PACK_ROW));
-		if (nonzero <= PACK_SPARSE_MAX && 2 * nonzero < digits)
-			return PACK_SPARSE + nonzero;
-	}
-	return pack_dense_kind(digits, width, least & 0xffff, trailing);
+	return pack_dense_kind(digits, (least >> 16) + 1, least & 0xffff, trailing);
 }
 
 VEC_STAGE size_t vec_classify(const uint8_t *plane, size_t count, uint8_t *kinds)
@@ -110,56 +76,71 @@ VEC_INLINE row_t get_row(const uint8_t *body, size_t row, unsigned int width)
  * behind the masks that steer them, they would fill the CPU's scheduler with waiting work.
  */
 struct escapes {
-	uint32_t masks[PACK_BLOCK / PACK_SEGMENT][PACK_ROWS];
+	uint8_t marks[PACK_BLOCK / PACK_SEGMENT][PACK_SEGMENT / 8];
 	uint16_t firsts[PACK_BLOCK / PACK_SEGMENT];
 };
 
-/* These two return whether any digit escapes, and mark those that do in masks. */
-VEC_INLINE bool put_dense(const uint8_t *segment, bool low, uint8_t *body, uint32_t *masks,
-			  unsigned int width)
+/* These two mark the digits that escape, and return whether there are any. */
+VEC_INLINE bool put_low(const uint8_t *segment, uint8_t *body, uint8_t *marks, unsigned int width)
 {
 	uint8_t escape = pack_escape_code(width), zero = pack_zero_code(width);
 	row_t held = { 0 };
-	uint32_t any = 0;
+	uint64_t any = 0;
 
-	if (low) {
-		UNROLL
-		for (size_t row = 0; row < PACK_ROWS; row++, segment += PACK_ROW) {
-			row_t codes = row_min(row_load(segment) + zero, (row_t){ 0 } + escape);
+	UNROLL
+	for (size_t i = 0; i < SEGMENT_VECS; i++) {
+		vec_t codes =
+			vec_min(vec_load(segment + i * VEC_BYTES) + zero, (vec_t){ 0 } + escape);
+		uint64_t escaped = vec_equal(codes, escape);
 
-			any |= masks[row] = row_mask((row_t)(codes == escape));
-			held = put_row(body, held, codes, row, width);
-		}
-	} else {
+		memcpy(marks + i * VEC_BYTES / 8, &escaped, VEC_BYTES / 8);
+		any |= escaped;
 		UNROLL
-		for (size_t row = 0; row < PACK_ROWS; row++, segment += PACK_ROW)
-			held = put_row(body, held, row_shr(row_load(segment), 8 - width), row,
-				       width);
+		for (size_t row = 0; row < VEC_ROWS; row++)
+			held = put_row(body, held, vec_row(codes, row), i * VEC_ROWS + row, width);
 	}
 	return any;
 }
 
-/* Leaves zero in the digits that escape. */
-VEC_INLINE bool get_dense(uint8_t *segment, bool low, const uint8_t *body, uint32_t *masks,
-			  unsigned int width)
+VEC_INLINE bool get_low(uint8_t *segment, const uint8_t *body, uint8_t *marks, unsigned int width)
 {
 	uint8_t escape = pack_escape_code(width), zero = pack_zero_code(width);
-	uint32_t any = 0;
+	vec_t codes[SEGMENT_VECS];
+	uint64_t any = 0;
 
-	if (low) {
-		UNROLL
-		for (size_t row = 0; row < PACK_ROWS; row++, segment += PACK_ROW) {
-			row_t codes = get_row(body, row, width), escaped = (row_t)(codes == escape);
+	UNROLL
+	for (size_t i = 0; i < SEGMENT_VECS; i++) {
+		row_t rows[VEC_ROWS];
+		uint64_t escaped;
 
-			any |= masks[row] = row_mask(escaped);
-			row_store(segment, (codes - zero) & ~escaped);
-		}
-	} else {
 		UNROLL
-		for (size_t row = 0; row < PACK_ROWS; row++, segment += PACK_ROW)
-			row_store(segment, row_shl(get_row(body, row, width), 8 - width));
+		for (size_t row = 0; row < VEC_ROWS; row++)
+			rows[row] = get_row(body, i * VEC_ROWS + row, width);
+		codes[i] = vec_of_rows(rows);
+		escaped = vec_equal(codes[i], escape);
+		memcpy(marks + i * VEC_BYTES / 8, &escaped, VEC_BYTES / 8);
+		any |= escaped;
 	}
+	UNROLL
+	for (size_t i = 0; i < SEGMENT_VECS; i++)
+		vec_store(segment + i * VEC_BYTES, codes[i] - zero);
 	return any;
+}
+
+VEC_INLINE void put_high(const uint8_t *segment, uint8_t *body, unsigned int width)
+{
+	row_t held = { 0 };
+
+	UNROLL
+	for (size_t row = 0; row < PACK_ROWS; row++, segment += PACK_ROW)
+		held = put_row(body, held, row_shr(row_load(segment), 8 - width), row, width);
+}
+
+VEC_INLINE void get_high(uint8_t *segment, const uint8_t *body, unsigned int width)
+{
+	UNROLL
+	for (size_t row = 0; row < PACK_ROWS; row++, segment += PACK_ROW)
+		row_store(segment, row_shl(get_row(body, row, width), 8 - width));
 }
 
 #define WITH_WIDTH(width, fn, ...) \
@@ -170,34 +151,6 @@ VEC_INLINE bool get_dense(uint8_t *segment, bool low, const uint8_t *body, uint3
 	 : (width) == 5 ? fn(__VA_ARGS__, 5) \
 	 : (width) == 6 ? fn(__VA_ARGS__, 6) \
 			: fn(__VA_ARGS__, 7))
-
-/* Rounds of four pairs keep the branch predictable; what they write too much is put back. */
-VEC_INLINE void put_sparse(const uint8_t *segment, size_t listed, uint8_t *body)
-{
-	uint64_t after = pack_load(body + 2 * listed, 8);
-
-	UNROLL
-	for (size_t first = 0; first < PACK_SEGMENT; first += 64) {
-		uint64_t mask = row_nonzero(segment + first) |
-				(uint64_t)row_nonzero(segment + first + PACK_ROW) << 32;
-		uint8_t *out = body;
-
-		body += 2 * (size_t)__builtin_popcountll(mask);
-		do {
-			uint64_t pairs = 0;
-
-			UNROLL
-			for (size_t i = 0; i < 4; i++, mask &= mask - 1) {
-				size_t pos = first + __builtin_ctzll(mask | 1ULL << 63);
-
-				pairs |= (pos | (uint64_t)segment[pos] << 8) << 16 * i;
-			}
-			memcpy(out, &pairs, sizeof(pairs));
-			out += sizeof(pairs);
-		} while (mask);
-	}
-	memcpy(body, &after, sizeof(after));
-}
 
 VEC_INLINE void copy_segment(uint8_t *dst, const uint8_t *src)
 {
@@ -220,12 +173,19 @@ VEC_STAGE bool vec_put(const uint8_t *plane, size_t count, const uint8_t *kinds,
 			continue;
 		if (kind < PACK_LOW) {
 			put_sparse(plane + first, kind, body);
-		} else if (kind != PACK_RAW) {
-			uint32_t *masks = escapes.masks[pending];
+		} else if (kind < PACK_HIGH && !VEC_DEFERS_MARKS) {
+			uint8_t marks[PACK_SEGMENT / 8];
 
+			WITH_WIDTH(kind & 7, put_low, plane + first, body, marks);
+			out = segment_put_marked(out, plane + first, marks);
+			if (out > at->end)
+				return false;
+		} else if (kind < PACK_HIGH) {
 			escapes.firsts[pending] = first;
-			pending += WITH_WIDTH(kind & 7, put_dense, plane + first, kind < PACK_HIGH,
-					      body, masks);
+			pending += WITH_WIDTH(kind & 7, put_low, plane + first, body,
+					      escapes.marks[pending]);
+		} else if (kind != PACK_RAW) {
+			WITH_WIDTH(kind & 7, put_high, plane + first, body);
 		} else if (digits == PACK_SEGMENT) {
 			copy_segment(body, plane + first);
 		} else {
@@ -234,8 +194,7 @@ VEC_STAGE bool vec_put(const uint8_t *plane, size_t count, const uint8_t *kinds,
 		body += pack_body_len(kind, digits);
 	}
 	for (size_t i = 0; i < pending; i++) {
-		out = segment_put_marked(out, plane + escapes.firsts[i],
-					 (uint8_t *)escapes.masks[i]);
+		out = segment_put_marked(out, plane + escapes.firsts[i], escapes.marks[i]);
 		if (out > at->end)
 			return false;
 	}
@@ -254,30 +213,39 @@ VEC_STAGE bool vec_get(uint8_t *plane, size_t count, const uint8_t *kinds, struc
 	for (size_t first = 0; first < count; first += PACK_SEGMENT) {
 		unsigned int kind = *kinds++;
 
+		fetch(at->ahead + first, PACK_SEGMENT);
 		if (kind < PACK_LOW) {
 			UNROLL
 			for (size_t pos = 0; pos < PACK_SEGMENT; pos += VEC_BYTES)
 				vec_store(plane + first + pos, (vec_t){ 0 });
 			if (!pack_get_sparse(plane + first, body, kind))
 				return false;
-		} else if (kind != PACK_RAW) {
-			uint32_t *masks = escapes.masks[pending];
+		} else if (kind < PACK_HIGH && !VEC_DEFERS_MARKS) {
+			uint8_t marks[PACK_SEGMENT / 8];
 
+			WITH_WIDTH(kind & 7, get_low, plane + first, body, marks);
+			in = segment_get_marked(in, plane + first, marks);
+			if (in > at->end)
+				return false;
+		} else if (kind < PACK_HIGH) {
 			escapes.firsts[pending] = first;
-			pending += WITH_WIDTH(kind & 7, get_dense, plane + first, kind < PACK_HIGH,
-					      body, masks);
+			pending += WITH_WIDTH(kind & 7, get_low, plane + first, body,
+					      escapes.marks[pending]);
+		} else if (kind != PACK_RAW) {
+			WITH_WIDTH(kind & 7, get_high, plane + first, body);
 		} else {
 			copy_segment(plane + first, body);
 		}
 		body += pack_body_len(kind, pack_segment_digits(count, first));
 	}
 	for (size_t i = 0; i < pending; i++) {
-		in = segment_get_marked(in, plane + escapes.firsts[i], (uint8_t *)escapes.masks[i]);
+		in = segment_get_marked(in, plane + escapes.firsts[i], escapes.marks[i]);
 		if (in > at->end)
 			return false;
 	}
 	at->body = body;
 	at->escapes = (uint8_t *)in;
+	at->ahead += count;
 	return true;
 }
 

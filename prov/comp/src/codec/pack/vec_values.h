@@ -5,9 +5,6 @@
 
 #include "codec/pack/vec.h"
 
-#define VEC_ROWS (VEC_BYTES / PACK_ROW)
-#define CACHE_LINE 64
-
 /* v[i] holds the values i strides back. */
 VEC_INLINE vec_t digits_of(const vec_t *v, vec_t base, unsigned int size, unsigned int order)
 {
@@ -113,8 +110,10 @@ VEC_INLINE size_t gather_all(const uint8_t *src, size_t elements, uint8_t *bitma
 	uint8_t *out = values;
 
 #pragma GCC unroll 2
-	for (; left >= step; left -= step, src += step, bitmap += step / size / 8)
+	for (; left >= step; left -= step, src += step, bitmap += step / size / 8) {
+		fetch(src + PACK_BLOCK, step);
 		out = gather_step(src, bitmap, out, fold, zeros, size);
+	}
 	if (left) {
 		uint8_t last[2 * VEC_BYTES] = { 0 };
 
@@ -140,42 +139,70 @@ VEC_STAGE size_t vec_gather(const struct pack_mode *mode, const uint8_t *src, si
 	return WITH_SIZE(mode->size, gather_sized, mode, src, elements, bitmap, values);
 }
 
+#if VEC_SLIDES
+/* before[n] is the previous vector with differences taken n times. */
+VEC_INLINE vec_t next_digits(const uint8_t *at, vec_t *before, size_t lag, bool fold,
+			     unsigned int size, unsigned int order)
+{
+	vec_t vec = vec_load(at);
+
+	if (fold)
+		vec = vec_fold(vec, size);
+	UNROLL
+	for (size_t n = 0; n < order; n++) {
+		vec_t earlier = vec_slide(before[n], vec, lag, size);
+
+		before[n] = vec;
+		vec = vec_sub(vec, earlier, size);
+	}
+	return digits_of(&vec, order ? (vec_t){ 0 } : before[0], size, 0);
+}
+#else
+VEC_INLINE vec_t next_digits(const uint8_t *at, vec_t *before, size_t lag, bool fold,
+			     unsigned int size, unsigned int order)
+{
+	vec_t v[PACK_ORDER_MAX + 1];
+
+	UNROLL
+	for (size_t back = 0; back <= order; back++)
+		v[back] = vec_load(at - back * lag);
+	if (fold)
+		v[0] = vec_fold(v[0], size);
+	return digits_of(v, before[0], size, order);
+}
+#endif
+
 VEC_INLINE void split_all(const struct pack_mode *mode, const uint8_t *values, size_t count,
 			  uint8_t *const planes[], const uint8_t *ahead, bool fold,
 			  unsigned int size, unsigned int order)
 {
-	size_t lag = (size_t)mode->stride * size, steps = (count + VEC_BYTES - 1) / VEC_BYTES;
-	vec_t base = vec_repeat(mode->base, size);
-	/* The last step runs over into the next plane, so it goes first and is written over. */
-	size_t first = (steps - 1) * VEC_BYTES;
+	vec_t before[PACK_ORDER_MAX] = { vec_repeat(mode->base, size) };
+	size_t lag = (size_t)mode->stride * size;
 	uint8_t *to[PACK_SIZE_MAX];
 
 	UNROLL
 	for (size_t p = 0; p < size; p++)
 		to[p] = planes[p];
-	for (size_t step = 0; step < steps; first = step++ * VEC_BYTES) {
-		const uint8_t *from[PACK_ORDER_MAX + 1];
-		vec_t digits[PACK_SIZE_MAX], v[PACK_ORDER_MAX + 1];
+	for (size_t first = 0; first < count; first += VEC_BYTES) {
+		vec_t digits[PACK_SIZE_MAX];
 
-		UNROLL
-		for (size_t back = 0; back <= order; back++)
-			from[back] = values + first * size - back * lag;
 		UNROLL
 		for (size_t i = 0; i < size; i++) {
-			vec_t done;
+			size_t pos = first * size + i * VEC_BYTES;
+			vec_t done = next_digits(values + pos, before, lag, fold, size, order);
 
 			if (i * VEC_BYTES % CACHE_LINE == 0)
-				__builtin_prefetch(ahead + first * size + i * VEC_BYTES, 0, 2);
-			UNROLL
-			for (size_t back = 0; back <= order; back++)
-				v[back] = vec_load(from[back] + i * VEC_BYTES);
-			if (fold)
-				v[0] = vec_fold(v[0], size);
-			done = digits_of(v, base, size, order);
+				fetch(ahead + pos, CACHE_LINE);
 			VEC_SETTLE(done);
 			digits[i] = done;
 		}
 		vec_to_planes(digits, size);
+		if (__builtin_expect(count - first < VEC_BYTES, 0)) {
+			UNROLL
+			for (size_t p = 0; p < size; p++)
+				vec_store_part(to[p] + first, digits[p], count - first);
+			break;
+		}
 		UNROLL
 		for (size_t p = 0; p < size; p++)
 			vec_store(to[p] + first, digits[p]);
@@ -185,16 +212,33 @@ VEC_INLINE void split_all(const struct pack_mode *mode, const uint8_t *values, s
 VEC_INLINE void split_sized(const struct pack_mode *mode, const uint8_t *values, size_t count,
 			    uint8_t *const planes[], const uint8_t *ahead, unsigned int size)
 {
-	if (mode->fold)
-		split_all(mode, values, count, planes, ahead, true, size, 0);
-	else
+	if (!mode->fold)
 		WITH_ORDER(mode->order, split_all, mode, values, count, planes, ahead, false, size);
+	else
+		WITH_ORDER(VEC_SLIDES ? mode->order : 0, split_all, mode, values, count, planes,
+			   ahead, true, size);
 }
 
 VEC_STAGE void vec_split(const struct pack_mode *mode, const uint8_t *values, size_t count,
 			 uint8_t *const planes[], const uint8_t *ahead)
 {
 	WITH_SIZE(mode->size, split_sized, mode, values, count, planes, ahead);
+}
+
+/* Sums the records of one run, and adds all that came before them. */
+VEC_INLINE void sum_run(struct vec_scan *scan, vec_t *v, unsigned int lag, unsigned int size)
+{
+	vec_t total, earlier;
+
+	UNROLL
+	for (size_t i = 1; i < VEC_RUN; i++)
+		v[i] = vec_add(v[i], v[i - 1], size);
+	total = vec_scan(scan, v[VEC_RUN - 1], lag, size);
+	earlier = vec_sub(total, v[VEC_RUN - 1], size);
+	UNROLL
+	for (size_t i = 1; i < VEC_RUN; i++)
+		v[i - 1] = vec_add(v[i - 1], earlier, size);
+	v[VEC_RUN - 1] = total;
 }
 
 /* Planes to values, for a lag that is a power of two and so can be summed inside a vector. */
@@ -204,6 +248,7 @@ VEC_INLINE void merge_scan(const uint8_t *const planes[], size_t count, uint8_t 
 {
 	vec_t bias = vec_repeat(PACK_DIGIT_BIAS, 8), base = vec_repeat(base_value, size);
 	vec_t offset = order ? bias : vec_sub(bias, base, size);
+	unsigned int vecs = order && VEC_RUN > size ? VEC_RUN : size, each = vecs / size;
 	struct vec_scan scans[PACK_ORDER_MAX] = { 0 };
 	const uint8_t *from[PACK_SIZE_MAX];
 
@@ -212,30 +257,36 @@ VEC_INLINE void merge_scan(const uint8_t *const planes[], size_t count, uint8_t 
 	UNROLL
 	for (size_t p = 0; p < size; p++)
 		from[p] = planes[p];
-	for (size_t first = 0; first < count; first += VEC_BYTES) {
+	for (size_t first = 0; first < count; first += (size_t)each * VEC_BYTES) {
 		vec_t v[PACK_SIZE_MAX];
 
+		fetch(values + STORE_LEAD, (size_t)vecs * VEC_BYTES);
 		UNROLL
-		for (size_t p = 0; p < size; p++)
-			v[p] = vec_load(from[p] + first);
-		vec_from_planes(v, size);
+		for (size_t i = 0; i < vecs; i++)
+			v[i] = vec_load(from[i / each] + first + i % each * VEC_BYTES);
+		if (order)
+			vec_runs_from_planes(v, lag, size);
+		else
+			vec_from_planes(v, size);
 		UNROLL
-		for (size_t i = 0; i < size; i++)
+		for (size_t i = 0; i < vecs; i++)
 			v[i] = vec_sub(v[i] ^ bias, offset, size);
 		/* A pass over all the vectors at a time gives the CPU independent work. */
 		UNROLL
 		for (size_t pass = 0; pass < order; pass++) {
 			UNROLL
-			for (size_t i = 0; i < size; i++)
-				v[i] = vec_scan(&scans[pass], v[i], lag, size);
+			for (size_t i = 0; i < vecs; i += VEC_RUN)
+				sum_run(&scans[pass], v + i, lag, size);
 		}
 		if (fold) {
 			UNROLL
-			for (size_t i = 0; i < size; i++)
+			for (size_t i = 0; i < vecs; i++)
 				v[i] = vec_unfold(v[i], size);
 		}
+		if (order)
+			vec_runs_to_values(v, lag);
 		UNROLL
-		for (size_t i = 0; i < size; i++, values += VEC_BYTES)
+		for (size_t i = 0; i < vecs; i++, values += VEC_BYTES)
 			vec_store(values, v[i]);
 	}
 }
@@ -244,28 +295,37 @@ VEC_INLINE void merge_scan(const uint8_t *const planes[], size_t count, uint8_t 
  * Residuals to values at any lag, one lag at a time. Lanes past the lag hold rubbish, which the
  * next step writes over.
  */
+VEC_INLINE void sum_rows(const struct pack_mode *mode, const uint8_t *residuals, size_t count,
+			 uint8_t *values, bool fold, unsigned int rows, unsigned int size,
+			 unsigned int order)
+{
+	size_t lag = (size_t)mode->stride * size;
+	row_t sums[2][PACK_ORDER_MAX + 1] = { 0 };
+
+	sums[0][order] = sums[1][order] = vec_row(vec_repeat(mode->base, size), 0);
+#pragma GCC unroll 2
+	for (size_t pos = 0; pos < count * size; pos += lag) {
+		fetch(values + pos + STORE_LEAD, CACHE_LINE);
+		UNROLL
+		for (size_t i = 0; i < rows; i++) {
+			row_t row = row_load(residuals + pos + i * PACK_ROW);
+
+			UNROLL
+			for (size_t pass = 1; pass <= order; pass++)
+				row = sums[i][pass] = row_add(sums[i][pass], row, size);
+			row_store(values + pos + i * PACK_ROW, fold ? row_unfold(row, size) : row);
+		}
+	}
+}
+
 VEC_INLINE void sum_records(const struct pack_mode *mode, const uint8_t *residuals, size_t count,
 			    uint8_t *values, unsigned int rows, unsigned int size,
 			    unsigned int order)
 {
-	size_t lag = (size_t)mode->stride * size;
-	vec_t sums[2][PACK_ORDER_MAX + 1] = { 0 };
-	bool fold = mode->fold;
-
-	sums[0][order] = sums[1][order] = vec_repeat(mode->base, size);
-	for (size_t pos = 0; pos < count * size; pos += lag) {
-		UNROLL
-		for (size_t row = 0; row < rows; row++) {
-			vec_t vec = vec_of_row(row_load(residuals + pos + row * PACK_ROW));
-
-			UNROLL
-			for (size_t pass = 1; pass <= order; pass++)
-				vec = sums[row][pass] = vec_add(sums[row][pass], vec, size);
-			if (fold)
-				vec = vec_unfold(vec, size);
-			row_store(values + pos + row * PACK_ROW, vec_row(vec, 0));
-		}
-	}
+	if (mode->fold)
+		sum_rows(mode, residuals, count, values, true, rows, size, order);
+	else
+		sum_rows(mode, residuals, count, values, false, rows, size, order);
 }
 
 VEC_INLINE void merge_all(const struct pack_mode *mode, const uint8_t *const planes[], size_t count,
@@ -306,6 +366,7 @@ VEC_INLINE void scatter_sized(const uint8_t *values, const uint8_t *bitmap, size
 	for (size_t first = 0; first < elements; first += step) {
 		uint64_t bits = pack_load(bitmap + first / 8, step / 8);
 
+		fetch(dst + STORE_LEAD, step * size);
 		UNROLL
 		for (size_t i = 0; i < step_vecs(size); i++, dst += VEC_BYTES) {
 			uint64_t kept = bits >> i * lanes & ~0ULL >> (64 - lanes);
