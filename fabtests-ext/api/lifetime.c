@@ -94,6 +94,28 @@ static void close_with_work_in_flight(void)
 	ring_exchange(NODE(), LARGE);
 }
 
+/* The sender stops with more on its way than the sockets hold. */
+static void close_while_the_sender_stalls(void)
+{
+	struct node *node = NODE();
+	uint8_t *buf = job.rank ? NULL : data_new(4 * BULK, NOISE);
+
+	ring_exchange(node, SMALL);
+	node->opts.own_cq = true;
+	if (job.rank == 0) {
+		post_send(node, buf, 4 * BULK, TAG, 0);
+		for (; !job.shared[0]; usleep(10000))
+			progress();
+		await_notice_stalled(1);
+		exit(EXIT_SUCCESS);
+	}
+	buf = start_recv(node, 4 * BULK, TAG);
+	PROGRESS_UNTIL(!untouched(buf + MIB, 64));
+	job.shared[0] = 1;
+	node_close(node);
+	notify(0);
+}
+
 static void exit_with_work_in_flight(void)
 {
 	open_busy(job.arg);
@@ -142,6 +164,7 @@ static const struct test_case cases[] = {
 	CASE_ARG(close_with_work_in_flight, FI_PROGRESS_MANUAL, .codec = "none"),
 	CASE_ARG(close_with_work_in_flight, FI_PROGRESS_AUTO),
 	CASE_ARG(close_with_work_in_flight, FI_PROGRESS_MANUAL, .connected = true),
+	CASE(close_while_the_sender_stalls, .codec = "none"),
 	CASE_ARG(exit_with_work_in_flight, FI_PROGRESS_MANUAL),
 	CASE_ARG(exit_with_work_in_flight, FI_PROGRESS_AUTO),
 	CASE_ARG(fork_during_transfers, FI_PROGRESS_MANUAL),

@@ -11,6 +11,14 @@
 /* How long an operation on a dead peer may take to fail. */
 #define DEATH_SECONDS 20
 #define STALL_SECONDS 9
+/* Less than comp waits before it asks after a silent peer. */
+#define GOODBYE_SECONDS 2
+
+/* Whether the peer has ever sent anything. */
+enum {
+	SILENT,
+	SPOKEN
+};
 
 static void exchange_with(struct node *node, int rank)
 {
@@ -92,12 +100,20 @@ static void send_to_a_peer_that_closes_fails(void)
 {
 	struct node *node = NODE();
 
-	ring_exchange(node, SMALL);
+	if (job.arg == SPOKEN)
+		ring_exchange(node, SMALL);
 	if (job.rank == 0) {
-		CHECK(await_any(start_send(node, 1, LARGE, TAG, 1)).err);
+		uint8_t *out = start_send(node, 1, LARGE, TAG, 1);
+		double closed;
+
+		await_notice(1);
+		closed = now();
+		CHECK(await_any(out).err);
+		CHECK_LT(now() - closed, GOODBYE_SECONDS * job.slowdown);
 	} else {
 		await_arrival(node, TAG, 0, NULL);
 		node_close(node);
+		notify(0);
 	}
 }
 
@@ -148,7 +164,8 @@ static const struct test_case cases[] = {
 	CASE(stalled_receiver_blocks_nobody_else, .ranks = 3),
 	CASE(stalled_receiver_blocks_nobody_else, .ranks = 3, .codec = "none"),
 	CASE(long_stall_is_not_death, .seconds = 40),
-	CASE(send_to_a_peer_that_closes_fails),
+	CASE_ARG(send_to_a_peer_that_closes_fails, SILENT),
+	CASE_ARG(send_to_a_peer_that_closes_fails, SPOKEN),
 	CASE(killed_peer_fails_only_its_own_operations, .ranks = 3, .killed = 1 << 1,
 	     .seconds = 40),
 };

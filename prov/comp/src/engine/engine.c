@@ -14,7 +14,6 @@
 #include "engine/receive.h"
 #include "log.h"
 
-#define SLOTS_MAX 32
 #define CONNECTED_SLOTS_MAX 16
 #define FLUSH_SECONDS 3
 
@@ -50,7 +49,7 @@ int comp_engine_open(struct comp_engine *engine, const struct comp_settings *set
 int comp_engine_enable(struct comp_engine *engine, bool waitable)
 {
 	size_t slots = MIN(engine->settings.max_memory / 4 / COMP_CHUNK_MAX,
-			   engine->addresses ? SLOTS_MAX : CONNECTED_SLOTS_MAX);
+			   engine->addresses ? COMP_LINK_SLOTS_MAX : CONNECTED_SLOTS_MAX);
 	uint8_t name[COMP_NAME_MAX] = { 0 };
 	size_t len = sizeof(name);
 	int ret = comp_link_enable(&engine->link, COMP_PACKET_MAX, slots, waitable);
@@ -94,10 +93,51 @@ static bool drain(struct comp_engine *engine, int64_t deadline)
 /* One attempt only: a refusal means that the peer has gone first. */
 static void say_goodbye(struct comp_peer *peer)
 {
-	if (!peer->connected || !comp_peer_control(peer, COMP_PKT_BYE, sizeof(struct comp_hdr)))
-		return;
-	comp_peer_flush(peer);
+	if ((peer->connected || peer->inflow == COMP_INFLOW_OPEN) &&
+	    comp_peer_control(peer, COMP_PKT_BYE, sizeof(struct comp_hdr)))
+		comp_peer_flush(peer);
 	comp_peer_reset(peer, FI_ECANCELED);
+}
+
+static bool is_receiving(const struct comp_engine *engine)
+{
+	const struct comp_peer *peer;
+
+	TAILQ_FOREACH(peer, &engine->peers, entry) {
+		if (!TAILQ_EMPTY(&peer->posted))
+			return true;
+	}
+	return !comp_link_has_all_slots(&engine->link);
+}
+
+/* A receive that has begun cannot be cancelled, only waited for. What it brings is dropped. */
+static void recall_receives(struct comp_engine *engine)
+{
+	int64_t deadline = comp_now() + FLUSH_SECONDS * COMP_SECOND;
+	struct comp_link_event events[COMP_LINK_BATCH];
+	struct comp_peer *peer;
+
+	if (!comp_link_recall_slots(&engine->link))
+		return;
+	TAILQ_FOREACH(peer, &engine->peers, entry)
+		comp_peer_reset(peer, FI_ECANCELED);
+	while (is_receiving(engine)) {
+		size_t count = comp_link_poll(&engine->link, events);
+
+		for (struct comp_link_event *event = events; event < events + count; event++) {
+			if (event->slot)
+				comp_link_repost(&engine->link, event->slot);
+			else
+				comp_peer_packet_done(event->context, event->len, event->error);
+		}
+		if (count)
+			continue;
+		if (comp_now() > deadline) {
+			comp_link_abandon(&engine->link);
+			return;
+		}
+		sched_yield();
+	}
 }
 
 static void stop_reporting(struct comp_engine *engine)
@@ -122,6 +162,7 @@ void comp_engine_flush(struct comp_engine *engine, bool closing)
 	TAILQ_FOREACH(peer, &engine->peers, entry)
 		say_goodbye(peer);
 	drain(engine, deadline);
+	recall_receives(engine);
 }
 
 static void abandon(struct comp_peer *peer)

@@ -62,6 +62,7 @@ struct comp_engine {
 	TAILQ_HEAD(, comp_early) early_list;
 	size_t early_bytes;
 
+	size_t link_sends; /* that the link has taken and not finished */
 	struct comp_pool header_pool, small_pool, chunk_pool;
 	struct comp_codec_state *codec_state;
 	char *scratch; /* one plain chunk */

@@ -29,6 +29,7 @@ static bool on_nothing(struct comp_peer *peer, const void *packet, size_t len)
 
 static bool on_bye(struct comp_peer *peer, const void *packet, size_t len)
 {
+	comp_peer_note_loss(peer);
 	comp_peer_reset(peer, FI_ECONNRESET);
 	return true;
 }
@@ -88,6 +89,10 @@ static struct comp_peer *open_stream(struct comp_engine *engine, const struct co
 	peer = comp_peer_by_name(engine, &name);
 	if (!peer)
 		return NULL;
+	/* An endpoint counts its streams up from a random number, so a jump is a new endpoint. */
+	if (peer->inflow == COMP_INFLOW_OPEN && !peer->retired &&
+	    hello->hdr.stream - peer->rx_stream > UINT32_MAX)
+		comp_peer_note_loss(peer);
 	/* Either way the peer has lost track of what is open between us. */
 	if ((peer->inflow == COMP_INFLOW_OPEN && !peer->retired) ||
 	    hello->dropped == peer->tx_stream)

@@ -198,15 +198,30 @@ void comp_peer_flush(struct comp_peer *peer)
 		TAILQ_REMOVE(&peer->outbox, packet, entry);
 		comp_feedback_sent(packet, stamped_at);
 		peer->connected = true;
+		peer->lost = false;
+		peer->engine->link_sends++;
 		TAILQ_INSERT_TAIL(&peer->sent, packet, entry);
 		peer->engine->stats.tx_wire_bytes += packet->len + packet->tail.iov_len;
 	}
+}
+
+void comp_peer_strand(struct comp_packet *packet)
+{
+	struct comp_packet *heir = comp_pool_replace(packet);
+
+	if (!heir)
+		return;
+	TAILQ_REMOVE(&packet->peer->sent, packet, entry);
+	comp_peer_drop(heir, FI_ECONNRESET);
 }
 
 void comp_peer_packet_done(struct comp_packet *packet, size_t len, int error)
 {
 	struct comp_peer *peer = packet->peer;
 
+	peer->engine->link_sends -= packet->role != COMP_ROLE_DIRECT_RECV;
+	if (packet->role == COMP_ROLE_STRANDED)
+		return;
 	if (packet->role == COMP_ROLE_DIRECT_RECV) {
 		TAILQ_REMOVE(&peer->posted, packet, entry);
 		peer->engine->stats.rx_wire_bytes += len;
@@ -216,6 +231,8 @@ void comp_peer_packet_done(struct comp_packet *packet, size_t len, int error)
 			error = FI_EIO;
 	} else {
 		TAILQ_REMOVE(&peer->sent, packet, entry);
+		if (error && packet->stream == peer->tx_stream)
+			comp_peer_note_loss(peer);
 	}
 	if (error && packet->stream == peer->tx_stream)
 		comp_peer_fault(peer, error, "a transfer failed");

@@ -88,3 +88,16 @@ void comp_pool_put(struct comp_packet *packet)
 	packet->pool->used--;
 	TAILQ_INSERT_HEAD(&packet->pool->free, packet, entry);
 }
+
+struct comp_packet *comp_pool_replace(struct comp_packet *packet)
+{
+	struct comp_slab *slab = calloc(1, sizeof(*slab) + sizeof(slab->packets[0]));
+
+	if (!slab)
+		return NULL;
+	slab->next = packet->pool->slabs;
+	packet->pool->slabs = slab;
+	slab->packets[0] = *packet;
+	packet->role = COMP_ROLE_STRANDED;
+	return &slab->packets[0];
+}

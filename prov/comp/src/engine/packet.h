@@ -13,6 +13,7 @@ enum comp_packet_role {
 	COMP_ROLE_PACKET,      /* data, then the uncopied tail, to a slot of the peer's */
 	COMP_ROLE_DIRECT_SEND, /* the tail alone, to a buffer that the peer has posted */
 	COMP_ROLE_DIRECT_RECV, /* the other end of that */
+	COMP_ROLE_STRANDED,    /* the link never finished it; only its address is left */
 };
 
 struct comp_packet {
@@ -55,5 +56,10 @@ void comp_pool_destroy(struct comp_pool *pool);
 /* NULL when out of memory. */
 struct comp_packet *comp_pool_get(struct comp_pool *pool);
 void comp_pool_put(struct comp_packet *packet);
+/*
+ * Returns a packet that takes over this one's data and all else, so that the original can stay
+ * with the link as a mere context. NULL when out of memory.
+ */
+struct comp_packet *comp_pool_replace(struct comp_packet *packet);
 
 #endif /* COMP_PACKET_H */

@@ -45,6 +45,7 @@ struct comp_peer *comp_peer_by_name(struct comp_engine *engine, const struct com
 	TAILQ_INIT(&peer->outbox);
 	TAILQ_INIT(&peer->sent);
 	TAILQ_INIT(&peer->posted);
+	peer->lost_stream = engine->last_stream;
 	start_stream(peer);
 	TAILQ_INSERT_TAIL(&engine->peers, peer, entry);
 	comp_hash_insert(&engine->peers_by_name, &peer->by_name, key);
@@ -129,6 +130,12 @@ void comp_peer_fault(struct comp_peer *peer, int error, const char *why)
 	peer->fault = error;
 	peer->engine->runnable = true;
 	comp_peer_activate(peer);
+}
+
+void comp_peer_note_loss(struct comp_peer *peer)
+{
+	peer->lost = true;
+	peer->lost_stream = peer->tx_stream;
 }
 
 static void end_all(struct comp_op_list *ops, int error)

@@ -50,7 +50,9 @@ struct comp_peer {
 	uint16_t acknowledged; /* the latest hdr.received */
 	size_t unreported;     /* bytes sent since then */
 
-	unsigned int silent_seconds, refused_seconds, early_pings;
+	bool lost;	      /* the connection has ended, and the link has taken nothing since */
+	uint64_t lost_stream; /* ours at that time */
+	unsigned int silent_seconds, refused_seconds, stranded_seconds, early_pings;
 };
 
 int comp_peer_by_index(struct comp_engine *engine, fi_addr_t index, struct comp_peer **peer);
@@ -63,6 +65,8 @@ fi_addr_t comp_peer_source(struct comp_peer *peer);
 void comp_peer_activate(struct comp_peer *peer);
 /* Safe anywhere, since the reset itself waits for the next pump. */
 void comp_peer_fault(struct comp_peer *peer, int error, const char *why);
+/* The connection that carried the present stream has ended. Call it before the reset. */
+void comp_peer_note_loss(struct comp_peer *peer);
 /* Fails all that is open with the peer, and starts a new stream to it. */
 void comp_peer_reset(struct comp_peer *peer, int error);
 
@@ -84,6 +88,8 @@ void comp_peer_greet(struct comp_peer *peer);
 void comp_peer_flush(struct comp_peer *peer);
 /* Waits until no device is encoding for the peer. */
 void comp_peer_settle(struct comp_peer *peer);
+/* Takes back the memory of a sent packet that the link will neither read nor finish. */
+void comp_peer_strand(struct comp_packet *packet);
 /* The link is done with a packet. */
 void comp_peer_packet_done(struct comp_packet *packet, size_t len, int error);
 

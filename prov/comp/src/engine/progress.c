@@ -12,6 +12,8 @@
 #define PING_AFTER_SECONDS 3
 /* tcp and ofi_rxm answer a lost connection by refusing packets while they retry for ever. */
 #define REFUSED_SECONDS_MAX 6
+/* Time for the link to fail by itself the packets that a lost connection was carrying. */
+#define STRANDED_SECONDS 3
 
 /*
  * Whether the link holds a packet that it would fail if the connection were lost. ofi_rxm fails no
@@ -28,26 +30,44 @@ static bool link_would_tell(const struct comp_peer *peer)
 	return false;
 }
 
-/* The packets stay with the link, but with no connection it will not read their payload again. */
-static void lose_connection(struct comp_peer *peer)
+/* A first connection waits for as long as the peer takes to accept it. */
+static bool refusal_means_loss(const struct comp_peer *peer)
 {
-	struct comp_packet *packet;
+	const struct comp_engine *engine = peer->engine;
 
-	comp_peer_fault(peer, FI_ECONNRESET, "the connection is lost");
-	TAILQ_FOREACH(packet, &peer->sent, entry) {
-		if (packet->op)
-			comp_op_release(packet->op, FI_ECONNRESET);
-		packet->op = NULL;
+	if (link_would_tell(peer) || comp_link_is_crowded(&engine->link, engine->link_sends))
+		return false;
+	return peer->lost || (peer->connected && comp_link_refusal_tells(&engine->link));
+}
+
+static bool is_stranded(const struct comp_packet *packet)
+{
+	return packet && (int64_t)(packet->stream - packet->peer->lost_stream) <= 0;
+}
+
+/* With no connection the link will not read their payload again. */
+static void watch_stranded(struct comp_peer *peer)
+{
+	struct comp_packet *packet = TAILQ_FIRST(&peer->sent), *next;
+
+	peer->stranded_seconds = is_stranded(packet) ? peer->stranded_seconds + 1 : 0;
+	for (; peer->stranded_seconds > STRANDED_SECONDS && is_stranded(packet); packet = next) {
+		next = TAILQ_NEXT(packet, entry);
+		comp_peer_strand(packet);
 	}
 }
 
 static void watch(struct comp_peer *peer)
 {
-	bool stuck = peer->refused && peer->connected && !link_would_tell(peer);
+	bool stuck = peer->refused && refusal_means_loss(peer);
 
 	peer->refused_seconds = stuck ? peer->refused_seconds + 1 : 0;
-	if (peer->refused_seconds > REFUSED_SECONDS_MAX)
-		lose_connection(peer);
+	if (peer->refused_seconds > REFUSED_SECONDS_MAX) {
+		comp_peer_note_loss(peer);
+		comp_peer_fault(peer, FI_ECONNRESET, "the connection is lost");
+		peer->stranded_seconds = STRANDED_SECONDS;
+	}
+	watch_stranded(peer);
 	if (TAILQ_EMPTY(&peer->mine) && TAILQ_EMPTY(&peer->theirs))
 		peer->silent_seconds = 0;
 	else if (++peer->silent_seconds >= PING_AFTER_SECONDS && !link_would_tell(peer) &&

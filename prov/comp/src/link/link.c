@@ -22,6 +22,32 @@ bool comp_link_stalls(const struct comp_link *link)
 	return !strcmp(link->lower->name, "tcp;ofi_rxm");
 }
 
+static size_t slot_index(const struct comp_link *link, const void *context)
+{
+	return ((uintptr_t)context - (uintptr_t)link->slots) / link->slot_stride;
+}
+
+/*
+ * ofi_rxm fails a receive once for each piece that it was fetching. Each failure changes the slot's
+ * context, so that a repeat is recognised and the slot is never posted twice.
+ */
+static void *slot_context(const struct comp_link *link, size_t index)
+{
+	return link->slots + index * link->slot_stride + link->slot_failures[index];
+}
+
+/* On verbs a refusal may also be flow control, for as long as the peer computes. */
+bool comp_link_refusal_tells(const struct comp_link *link)
+{
+	return !strcmp(link->lower->name, "tcp") || comp_link_stalls(link);
+}
+
+/* Half, since the provider below spends entries of its own. */
+bool comp_link_is_crowded(const struct comp_link *link, size_t sends)
+{
+	return sends >= link->lower->info->tx_attr->size / 2;
+}
+
 static int bind_av(struct comp_link *link)
 {
 	struct fi_av_attr attr = { .type = FI_AV_TABLE };
@@ -92,6 +118,41 @@ int comp_link_enable(struct comp_link *link, size_t slot_size, size_t slot_count
 		comp_link_repost(link, link->slots + i * link->slot_stride);
 	COMP_INFO("endpoint over %s", link->lower->name);
 	return 0;
+}
+
+/* While ofi_rxm closes, it starts to fetch into posted receives over connections it has freed. */
+bool comp_link_recall_slots(struct comp_link *link)
+{
+	if (!strstr(link->lower->name, "ofi_rxm"))
+		return false;
+	link->down = true;
+	for (size_t i = 0; i < link->slot_count; i++)
+		comp_link_cancel(link, slot_context(link, i));
+	return true;
+}
+
+bool comp_link_has_all_slots(const struct comp_link *link)
+{
+	size_t count = 0;
+
+	for (void *slot = link->idle_slots; slot; slot = *(void **)slot)
+		count++;
+	return count == link->slot_count;
+}
+
+/*
+ * tcp before 1.18 crashes if it is closed half way through a fetch. Left open, it is harmless: it
+ * touches no buffer unless it is polled.
+ */
+void comp_link_abandon(struct comp_link *link)
+{
+	if (!comp_link_stalls(link) || FI_VERSION_GE(fi_version(), FI_VERSION(1, 18)))
+		return;
+	COMP_WARN("leaving a %s endpoint open, as a peer has stalled in mid-transfer",
+		  link->lower->name);
+	link->ep = NULL;
+	link->av = NULL;
+	link->cq = NULL;
 }
 
 void comp_link_stop(struct comp_link *link)
@@ -169,25 +230,36 @@ void comp_link_cancel(struct comp_link *link, void *context)
 void comp_link_repost(struct comp_link *link, void *slot)
 {
 	if (link->down || fi_recv(link->ep, slot, link->slot_size, desc_of(link->slots_mr),
-				  FI_ADDR_UNSPEC, slot)) {
+				  FI_ADDR_UNSPEC, slot_context(link, slot_index(link, slot)))) {
 		*(void **)slot = link->idle_slots;
 		link->idle_slots = slot;
 	}
 }
 
-static struct comp_link_event make_event(struct comp_link *link, void *context, size_t len,
-					 int error)
+/* Returns how many events it filled: none for a repeat. */
+static size_t make_event(struct comp_link *link, void *context, size_t len, int error,
+			 struct comp_link_event *event)
 {
-	if ((uintptr_t)context - (uintptr_t)link->slots >= link->slot_stride * link->slot_count)
-		return (struct comp_link_event){ .context = context, .len = len, .error = error };
+	size_t index = slot_index(link, context);
+
+	*event = (struct comp_link_event){ .len = len, .error = error };
+	if (index >= link->slot_count) {
+		event->context = context;
+		return 1;
+	}
+	if (context != slot_context(link, index))
+		return 0;
+	link->slot_failures[index] += !!error;
 	if (error && comp_link_is_connected(link))
 		link->down = true;
-	return (struct comp_link_event){ .slot = context, .len = len, .error = error };
+	event->slot = link->slots + index * link->slot_stride;
+	return 1;
 }
 
 size_t comp_link_poll(struct comp_link *link, struct comp_link_event *events)
 {
 	struct fi_cq_msg_entry entries[COMP_LINK_BATCH];
+	size_t filled = 0;
 	ssize_t count;
 
 	if (link->idle_slots && !link->down) {
@@ -203,13 +275,13 @@ size_t comp_link_poll(struct comp_link *link, struct comp_link_event *events)
 
 		if (fi_cq_readerr(link->cq, &failure, 0) != 1 || !failure.op_context)
 			return 0;
-		events[0] = make_event(link, failure.op_context, 0,
-				       failure.err ? abs(failure.err) : FI_EIO);
-		return 1;
+		return make_event(link, failure.op_context, 0,
+				  failure.err ? abs(failure.err) : FI_EIO, events);
 	}
 	for (ssize_t i = 0; i < count; i++)
-		events[i] = make_event(link, entries[i].op_context, entries[i].len, 0);
-	return count > 0 ? count : 0;
+		filled +=
+			make_event(link, entries[i].op_context, entries[i].len, 0, events + filled);
+	return filled;
 }
 
 bool comp_link_may_sleep(struct comp_link *link)

@@ -7,6 +7,8 @@
 
 #include "link/lower.h"
 
+#define COMP_LINK_SLOTS_MAX 32
+
 struct comp_link {
 	struct comp_lower *lower;
 	struct fid_ep *ep;
@@ -17,6 +19,7 @@ struct comp_link {
 	char *slots;
 	struct fid_mr *slots_mr;
 	size_t slot_size, slot_stride, slot_count;
+	uint8_t slot_failures[COMP_LINK_SLOTS_MAX];
 	void *idle_slots; /* not posted; each holds a pointer to the next */
 	bool slept;	  /* so the next event is seen as soon as it comes */
 	bool down;	  /* the connection has ended, so slots stay idle */
@@ -45,6 +48,16 @@ bool comp_link_stalls(const struct comp_link *link);
 int comp_link_open(struct comp_link *link, struct comp_lower *lower, struct fi_info *entry);
 int comp_link_enable(struct comp_link *link, size_t slot_size, size_t slot_count, bool waitable);
 
+/* Whether the provider below refuses packets to a peer only for want of a connection or a queue. */
+bool comp_link_refusal_tells(const struct comp_link *link);
+/* Whether sends to all peers together may have filled the queue below. */
+bool comp_link_is_crowded(const struct comp_link *link, size_t sends);
+
+/* Takes the link down and asks for its slots back. Returns false if closing needs none of that. */
+bool comp_link_recall_slots(struct comp_link *link);
+bool comp_link_has_all_slots(const struct comp_link *link);
+/* For a link whose receives have not all come back. */
+void comp_link_abandon(struct comp_link *link);
 /* Once this returns, the provider below touches none of the buffers that it was given. */
 void comp_link_stop(struct comp_link *link);
 void comp_link_close(struct comp_link *link);
