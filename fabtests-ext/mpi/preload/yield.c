@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Preloaded into jobs that have more ranks than cores: a rank that polls its sockets in vain gives
- * up the core. MPICH would spin out its time slice, and each message would take milliseconds.
+ * Preloaded into processes that may share a core: one that polls its sockets in vain gives it up.
+ * MPICH and fabtests would spin out their time slices, and each message would take milliseconds.
  */
 #include <sched.h>
 #include <stddef.h>

@@ -22,7 +22,7 @@ use_mpi() {
 		mpi_cc=("$prefix/bin/mpicc" "-Wl,-rpath,$prefix/lib")
 		mpi_exec=$prefix/bin/mpiexec
 	fi
-	gcc -O2 -shared -fPIC "$top/fabtests-ext/mpi/preload/yield.c" -o "$logs/yield.so"
+	make_yield_library
 }
 
 # mpi_run PROVIDER RATE RANKS PROGRAM [ARG...]: the first half of the ranks run on one host and
@@ -34,8 +34,8 @@ mpi_run() {
 
 	if [ "$mpi" = mpich ]; then
 		options=(-hosts "$hosts" -launcher rsh -launcher-exec "$agent" -iface link0
-			-genv MPIR_CVAR_CH4_NETMOD ofi -genv MPIR_CVAR_NOLOCAL 1)
-		[ "$ranks" -le "$(nproc)" ] || options+=(-genv LD_PRELOAD "$logs/yield.so")
+			-genv MPIR_CVAR_CH4_NETMOD ofi -genv MPIR_CVAR_NOLOCAL 1
+			-genv LD_PRELOAD "$logs/yield.so")
 	else
 		# Without pml=cm, a provider that fails to open gives a silent run over ob1.
 		options=(-H "$hosts" --bind-to none --mca pml cm --mca mtl ofi)

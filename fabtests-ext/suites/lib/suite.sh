@@ -44,6 +44,11 @@ needs_rdma_vm() {
 	[ "$cache/in-rdma-vm/default/initrd" -nt "$bin/in-rdma-vm" ] || apt_update
 }
 
+# To be preloaded where processes that poll may have to share a core.
+make_yield_library() {
+	gcc -O2 -shared -fPIC "$top/fabtests-ext/mpi/preload/yield.c" -o "$logs/yield.so"
+}
+
 # use_libfabric system|2.6
 use_libfabric() {
 	[ "$1" != system ] || return 0
