@@ -245,27 +245,29 @@ static void context_crashes(void)
 	struct node *node = gpu_node();
 	struct buffer buffer = job.rank ? buffer_new(DEVICE, 0, NULL, CHUNKS)
 					: buffer_of_data(DEVICE, 0, CHUNKS, 1);
+	int error;
 
-	carry(node, DEVICE, DEVICE, SMALL, 1);
 	if (job.rank == 0)
 		post_send(node, buffer.ptr, buffer.len, TAG, FI_DELIVERY_COMPLETE);
 	else
 		await_arrival(node, TAG, 0, NULL);
-	/* The receiver's turn comes once its buffer has been accepted. */
 	barrier();
-	if (job.rank == 0 && job.arg == SENDER)
-		gpu_crash();
 	if (job.rank == 0) {
+		if (job.arg == SENDER)
+			gpu_crash();
 		notify(1);
 		await_notice_stalled(1);
 	} else {
 		await_notice(0);
+		/* Posted first, since a dead context's buffer may be refused outright. */
 		recv_buffer(node, &buffer, TAG);
 		if (job.arg == RECEIVER)
 			gpu_crash();
 		notify(0);
 	}
-	AWAIT_ERR(buffer.ptr, FI_EIO);
+	/* A real driver may answer as if the context were gone. */
+	error = await_any(buffer.ptr).err;
+	CHECK(error == FI_EIO || (!standin && error == FI_ENODEV));
 	ring_exchange(node, LARGE);
 }
 

@@ -18,7 +18,8 @@ static volatile uint8_t *waiter_flag;
 void gpu_load(void)
 {
 	/* Both have one soname, so the provider's dlopen returns whichever is loaded here. */
-	void *library = dlopen(getenv("COMP_TEST_GPU") ? "libcuda.so.1" : STANDIN_PATH, RTLD_NOW);
+	const char *driver = getenv("COMP_TEST_DRIVER");
+	void *library = dlopen(driver ? driver : STANDIN_PATH, RTLD_NOW);
 
 	if (!library)
 		die("%s", dlerror());

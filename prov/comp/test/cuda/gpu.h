@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * The application's side of CUDA, for tests and benchmarks. They use the stand-in driver, or the
- * real one when COMP_TEST_GPU is set.
+ * library that COMP_TEST_DRIVER names: libcuda.so.1 for the real one.
  */
 #ifndef GPU_H
 #define GPU_H
@@ -43,6 +43,9 @@ extern struct gpu {
 } gpu;
 
 #define CU(call, ...) OK(gpu.call(__VA_ARGS__))
+
+/* The watchdog's limit. Emulated kernels are slow, above all under a sanitizer. */
+#define GPU_SECONDS 120
 
 /* NULL with a real driver. */
 extern struct standin_controls *standin;

@@ -7,10 +7,11 @@
 #include "mem/device.h"
 
 /* A case that runs in one process. */
-#define SOLO(function) CASE(function, .ranks = 1)
+#define SOLO(function) CASE(function, .ranks = 1, .seconds = GPU_SECONDS)
 #define SOLO_ARG(function, value) \
 	{ \
-		.name = #function "/" #value, .run = (function), .arg = (value), .ranks = 1 \
+		.name = #function "/" #value, .run = (function), .arg = (value), .ranks = 1, \
+		.seconds = GPU_SECONDS \
 	}
 
 struct comp_device *device_of(const struct buffer *buffer);

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The kernels against the CPU's codecs: each side decodes the other, and damage is contained. */
+#include "codec/cuda/launch.h"
 #include "jobs.h"
 #include "samples.h"
 
@@ -140,13 +141,44 @@ static void damaged_chunks(void)
 	cross_check(sample_new(SAMPLE_TEXT, len), len, 0);
 }
 
+/* The start of an entry in a fatbin, as nvcc 12 and 13 write it. */
+struct fatbin_entry {
+	uint16_t kind; /* 1 for PTX, 2 for machine code */
+	uint16_t version;
+	uint32_t header_len;
+	uint64_t body_len;
+	uint32_t unused[3];
+	uint32_t architecture;
+};
+
+static bool image_has(unsigned int kind, unsigned int architecture)
+{
+	struct fatbin_entry entry;
+	uint64_t len;
+
+	memcpy(&len, comp_kernels_image + 8, sizeof(len));
+	for (size_t at = 0; at < len; at += entry.header_len + entry.body_len) {
+		memcpy(&entry, comp_kernels_image + 16 + at, sizeof(entry));
+		if (entry.kind == kind && entry.architecture == architecture)
+			return true;
+	}
+	return false;
+}
+
+static void embedded_architectures(void)
+{
+	CHECK(image_has(2, 80));
+	CHECK(image_has(2, 90));
+	CHECK(image_has(1, 80));
+}
+
 #define BOTH(function) SOLO_ARG(function, COMP_CODEC_PACK), SOLO_ARG(function, COMP_CODEC_LZ4)
 
 int main(int argc, char **argv)
 {
 	static const struct test_case cases[] = {
 		BOTH(whole_chunks),   BOTH(odd_lengths_and_offsets), BOTH(reads_stay_inside),
-		BOTH(noise_goes_raw), BOTH(damaged_chunks),
+		BOTH(noise_goes_raw), BOTH(damaged_chunks),	     SOLO(embedded_architectures),
 	};
 
 	return run_cases(argc, argv, cases, ARRAY_SIZE(cases));

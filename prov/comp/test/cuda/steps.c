@@ -10,14 +10,17 @@ int run_for_each_codec(int argc, char **argv, const struct test_case *cases, siz
 	size_t total = 0;
 
 	for (size_t i = 0; i < count; i++) {
-		all[total++] = cases[i];
-		if (!cases[i].codec || strcmp(cases[i].codec, EACH) != 0)
-			continue;
-		all[total - 1].codec = "auto";
-		for (unsigned int id = 0; id < COMP_CODEC_COUNT; id++) {
-			all[total] = cases[i];
-			all[total++].codec = comp_codec_by_id(id)->name;
+		struct test_case test = cases[i];
+
+		test.seconds = GPU_SECONDS;
+		if (test.codec && !strcmp(test.codec, EACH)) {
+			for (unsigned int id = 0; id < COMP_CODEC_COUNT; id++) {
+				test.codec = comp_codec_by_id(id)->name;
+				all[total++] = test;
+			}
+			test.codec = "auto";
 		}
+		all[total++] = test;
 	}
 	return run_cases(argc, argv, all, total);
 }
