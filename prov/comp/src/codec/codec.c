@@ -43,6 +43,6 @@ void comp_codec_state_free(struct comp_codec_state *state)
 		return;
 	ZSTD_freeCCtx(state->zstd_encoder);
 	ZSTD_freeDCtx(state->zstd_decoder);
-	free(state->strong);
+	strong_work_free(state->strong);
 	free(state);
 }

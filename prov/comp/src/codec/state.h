@@ -17,6 +17,8 @@ struct comp_codec_state {
 	struct strong_work *strong;
 };
 
+void strong_work_free(struct strong_work *work);
+
 extern const struct comp_codec comp_codec_none;
 extern const struct comp_codec comp_codec_pack;
 extern const struct comp_codec comp_codec_lz4;

@@ -2,14 +2,17 @@
 /* The strong codec, for slow links: pack's planes over a whole chunk, each compressed by zstd. */
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "codec/state.h"
 
 /* Size 1, no prediction and a base of 0: the one plane is the plain bytes. */
 #define PLAIN_HEADER 3
 #define SAMPLE_MIN 2048
+#define SAMPLE_PIECES 8
 
 struct strong_work {
+	ZSTD_CCtx *plane_encoder;
 	uint8_t values[PACK_HISTORY + COMP_CHUNK_MAX + PACK_SLACK];
 	uint8_t planes[COMP_CHUNK_MAX + PACK_SLACK];
 	uint8_t spare[COMP_CHUNK_MAX + PACK_SLACK];
@@ -23,13 +26,66 @@ static struct strong_work *strong_work(struct comp_codec_state *state)
 	return state->strong;
 }
 
+void strong_work_free(struct strong_work *work)
+{
+	if (work)
+		ZSTD_freeCCtx(work->plane_encoder);
+	free(work);
+}
+
+static ZSTD_CCtx *plane_encoder(struct strong_work *work, int level)
+{
+	if (!work->plane_encoder)
+		work->plane_encoder = ZSTD_createCCtx();
+	if (work->plane_encoder) {
+		ZSTD_CCtx_reset(work->plane_encoder, ZSTD_reset_session_only);
+		ZSTD_CCtx_setParameter(work->plane_encoder, ZSTD_c_compressionLevel, level);
+	}
+	return work->plane_encoder;
+}
+
+/* Whether a plane's digits are small but seldom zero, as exponents are. */
+static bool is_narrow(const uint8_t *plane, size_t count)
+{
+	const struct pack_sample sample = { plane, count / 16, 16 };
+	unsigned int total = 0;
+	uint16_t weights[8];
+
+	if (count < SAMPLE_MIN)
+		return false;
+	pack_best_form()->weigh(&(struct pack_mode){ .size = 1, .stride = 1 }, &sample, weights);
+	for (size_t i = 0; i < 8; i++)
+		total += weights[i];
+	total /= sample.rows * PACK_ROW;
+	return total >= 2 && total < 5;
+}
+
+/*
+ * Short matches in a plane are chance, and cost both time and bits where Huffman codes would do. In
+ * a narrow plane so are most long ones, and a tiny table finds only the runs. A parameter that
+ * zstd refuses keeps its default, which is as correct.
+ */
+static void tune_for_plane(ZSTD_CCtx *encoder, const uint8_t *plane, size_t count)
+{
+	ZSTD_CCtx_setParameter(encoder, ZSTD_c_minMatch, 7);
+	ZSTD_CCtx_setParameter(encoder, ZSTD_c_hashLog, is_narrow(plane, count) ? 6 : 12);
+}
+
 static bool put_frame(struct comp_codec_state *state, const uint8_t *src, size_t len, uint8_t *dst,
 		      size_t cap, size_t *pos)
 {
-	size_t coded = comp_codec_zstd.encode(state, src, len, dst + *pos, cap - *pos);
+	ZSTD_CCtx *encoder = plane_encoder(state->strong, state->zstd_level);
+	size_t coded;
 
+	if (!encoder)
+		return false;
+	if (state->zstd_level <= 1)
+		tune_for_plane(encoder, src, len);
+	coded = ZSTD_compress2(encoder, dst + *pos, cap - *pos, src, len);
+	if (ZSTD_isError(coded))
+		return false;
 	*pos += coded;
-	return coded;
+	return true;
 }
 
 static int get_frame(struct comp_codec_state *state, const uint8_t *src, size_t len, size_t *pos,
@@ -47,12 +103,15 @@ static int get_frame(struct comp_codec_state *state, const uint8_t *src, size_t 
 static size_t encode_plain(struct comp_codec_state *state, const uint8_t *src, size_t len,
 			   uint8_t *dst, size_t cap)
 {
-	size_t pos = PLAIN_HEADER;
+	size_t coded;
 
-	if (cap < pos || !put_frame(state, src, len, dst, cap, &pos))
+	if (cap < PLAIN_HEADER)
+		return 0;
+	coded = comp_codec_zstd.encode(state, src, len, dst + PLAIN_HEADER, cap - PLAIN_HEADER);
+	if (!coded)
 		return 0;
 	memset(dst, 0, PLAIN_HEADER);
-	return pos;
+	return PLAIN_HEADER + coded;
 }
 
 /* A frame for each plane gives each its own entropy tables. */
@@ -88,16 +147,17 @@ static size_t encode_planes(struct comp_codec_state *state, struct pack_mode mod
 /* A hopeful guess at what zstd alone would make of src, since a sample finds fewer matches. */
 static size_t guess_plain(struct comp_codec_state *state, const uint8_t *src, size_t len)
 {
-	size_t sample = len / 16 > SAMPLE_MIN ? len / 16 : SAMPLE_MIN, coded, hope;
+	size_t sample = MAX(len / 16, SAMPLE_MIN) & ~63UL, piece = sample / SAMPLE_PIECES, coded;
+	struct strong_work *work = state->strong;
 
 	if (len <= sample)
 		return 0;
-	coded = comp_codec_zstd.encode(state, src + (len - sample) / 2, sample,
-				       state->strong->spare, sample);
+	for (size_t i = 0; i < SAMPLE_PIECES; i++)
+		memcpy(work->values + i * piece, src + i * (len / SAMPLE_PIECES & ~7UL), piece);
+	coded = comp_codec_zstd.encode(state, work->values, sample, work->spare, sample);
 	if (!coded)
 		return len;
-	hope = (sample - coded) / 2 < coded / 6 ? (sample - coded) / 2 : coded / 6;
-	return (coded - hope) * len / sample;
+	return (coded - MIN((sample - coded) / 2, coded / 12)) * len / sample;
 }
 
 static size_t strong_encode(struct comp_codec_state *state, const void *src, size_t len, void *dst,

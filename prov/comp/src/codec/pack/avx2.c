@@ -255,6 +255,16 @@ VEC_INLINE void put_sparse(const uint8_t *segment, size_t listed, uint8_t *body)
 	memcpy(body, &after, sizeof(after));
 }
 
+/* pack_digit_weight() of each byte. */
+VEC_INLINE vec_t vec_weights(vec_t digits)
+{
+	static const uint8_t low[16] = { 0, 3, 4, 4, 5, 5, 5, 5, 6, 6, 6, 6, 6, 6, 6, 6 };
+	static const uint8_t high[16] = { 0, 7, 8, 8, 9, 9, 9, 9, 9 };
+	row_t magnitude = row_abs(digits);
+
+	return row_max(row_lookup(low, magnitude), row_lookup(high, row_shr(magnitude, 4) & 15));
+}
+
 /* As many rows as fit, `step` bytes apart. */
 VEC_INLINE vec_t vec_load_rows(const uint8_t *src, size_t step)
 {

@@ -4,6 +4,15 @@
 
 #define SEGMENTS_MAX (PACK_BLOCK / PACK_SEGMENT)
 
+#define BODY(kind, len) [kind] = ((len)-PACK_NO_BODY)
+#define DENSE(w) BODY(PACK_LOW + (w), (w)*PACK_ROW), BODY(PACK_HIGH + (w), (w)*PACK_ROW)
+#define SPARSE2(n) BODY(n, 2 * (n)), BODY((n) + 1, 2 * (n) + 2)
+#define SPARSE8(n) SPARSE2(n), SPARSE2((n) + 2), SPARSE2((n) + 4), SPARSE2((n) + 6)
+const int16_t pack_body_lens[256] = {
+	SPARSE8(0), SPARSE8(8), SPARSE8(16), SPARSE8(24), DENSE(1), DENSE(2),
+	DENSE(3),   DENSE(4),	DENSE(5),    DENSE(6),	  DENSE(7), BODY(PACK_RAW, PACK_SEGMENT),
+};
+
 static const alignas(64) uint8_t zero_plane[PACK_BLOCK + PACK_SLACK];
 
 static uint8_t *work_plane(struct pack_work *work, const struct pack_mode *mode, size_t plane)
@@ -80,7 +89,7 @@ size_t pack_block_encode(const struct pack_form *form, struct pack_work *work,
 	const uint8_t *values = src + mode->skip;
 	struct pack_mode rest = *mode; /* what is left for the split to do */
 	uint8_t *planes[PACK_SIZE_MAX], *kinds, *noise;
-	size_t count, segments, bodies = 0, trusted = mode->noise;
+	size_t lens[PACK_SIZE_MAX], count, segments, bodies = 0, trusted = mode->noise;
 	struct pack_cursor cursor = { .end = dst + len - 1 };
 	struct pack_layout at;
 
@@ -107,17 +116,15 @@ size_t pack_block_encode(const struct pack_form *form, struct pack_work *work,
 
 	kinds = noise + trusted * count;
 	for (size_t p = trusted; p < mode->size; p++) {
-		size_t plane_len;
-
 		if (count % PACK_SEGMENT)
 			memset(planes[p] + count, 0, segments * PACK_SEGMENT - count);
-		plane_len = form->classify(planes[p], count, kinds + (p - mode->noise) * segments);
-		if (p == mode->noise && plane_len == count) {
+		lens[p] = form->classify(planes[p], count, kinds + (p - mode->noise) * segments);
+		if (p == mode->noise && lens[p] == count) {
 			memcpy(kinds, planes[p], count);
 			kinds += count;
 			mode->noise++;
 		} else {
-			bodies += plane_len;
+			bodies += lens[p];
 		}
 	}
 
@@ -126,7 +133,7 @@ size_t pack_block_encode(const struct pack_form *form, struct pack_work *work,
 		goto store;
 	cursor.escapes = cursor.body + bodies;
 	for (size_t p = mode->noise; p < mode->size; p++, kinds += segments) {
-		if (!form->put(planes[p], count, kinds, &cursor))
+		if (lens[p] && !form->put(planes[p], count, kinds, &cursor))
 			goto store;
 	}
 
@@ -164,24 +171,13 @@ bool pack_count_kept(const uint8_t *bitmap, size_t elements, size_t *count)
 	return true;
 }
 
-/* The body of a whole segment, less a length that no block has, so that unknown kinds get that. */
-#define NO_BODY (2 * PACK_BLOCK)
-#define BODY(kind, len) [kind] = ((len)-NO_BODY)
-#define DENSE(w) BODY(PACK_LOW + (w), (w)*PACK_ROW), BODY(PACK_HIGH + (w), (w)*PACK_ROW)
-#define SPARSE2(n) BODY(n, 2 * (n)), BODY((n) + 1, 2 * (n) + 2)
-#define SPARSE8(n) SPARSE2(n), SPARSE2((n) + 2), SPARSE2((n) + 4), SPARSE2((n) + 6)
-static const int16_t body_lens[256] = {
-	SPARSE8(0), SPARSE8(8), SPARSE8(16), SPARSE8(24), DENSE(1), DENSE(2),
-	DENSE(3),   DENSE(4),	DENSE(5),    DENSE(6),	  DENSE(7), BODY(PACK_RAW, PACK_SEGMENT),
-};
-
 /* The length of the bodies of one plane, or more than any block has if a kind is unknown. */
 static size_t measure_plane(const uint8_t *kinds, size_t count)
 {
-	size_t segments = pack_segments(count), len = segments * NO_BODY;
+	size_t segments = pack_segments(count), len = 0;
 
 	for (size_t i = 0; i < segments; i++)
-		len += body_lens[kinds[i]];
+		len += pack_whole_body_len(kinds[i]);
 	if (count % PACK_SEGMENT && kinds[segments - 1] == PACK_RAW)
 		len -= segments * PACK_SEGMENT - count;
 	return len;

@@ -133,13 +133,22 @@ static inline unsigned int pack_digit_magnitude(uint8_t digit)
 /* Roughly the bits that a digit costs among others like it. */
 static inline unsigned int pack_digit_weight(uint8_t digit)
 {
-	return digit ? 34 - __builtin_clz(pack_digit_magnitude(digit)) : 0;
+	return digit ? 34 - __builtin_clz(pack_digit_magnitude(digit) - (digit == 128)) : 0;
 }
 
 /* The offset in a segment, of which this many rows hold digits, of one of its probed rows. */
 static inline size_t pack_probe_offset(unsigned int rows, unsigned int probe)
 {
 	return (size_t)(rows * (2 * probe + 1) / (2 * PACK_PROBES)) * PACK_ROW;
+}
+
+/* pack_body_len() of a whole segment, without a branch. An unknown kind gets PACK_NO_BODY. */
+#define PACK_NO_BODY (2 * PACK_BLOCK)
+extern const int16_t pack_body_lens[256];
+
+static inline size_t pack_whole_body_len(uint8_t kind)
+{
+	return pack_body_lens[kind] + PACK_NO_BODY;
 }
 
 static inline bool pack_is_sparse(unsigned int digits, unsigned int nonzero)
@@ -158,7 +167,7 @@ static inline uint8_t pack_dense_kind(unsigned int digits, unsigned int width,
 	unsigned int raw_cost = PACK_PROBES * (digits - digits / 8);
 	unsigned int high_cost = PACK_PROBES * PACK_ROW * (8 - trailing);
 
-	if (high_cost <= low_cost && high_cost <= raw_cost)
+	if (trailing && high_cost <= low_cost && high_cost <= raw_cost)
 		return PACK_HIGH + 8 - trailing;
 	return low_cost <= raw_cost ? PACK_LOW + width : PACK_RAW;
 }

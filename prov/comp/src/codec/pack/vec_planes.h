@@ -15,14 +15,20 @@ VEC_INLINE uint8_t segment_kind(const uint8_t *segment, unsigned int digits)
 	vec_t bits = { 0 };
 
 	UNROLL
-	for (size_t pos = 0; pos < PACK_SEGMENT; pos += VEC_BYTES) {
+	for (size_t pos = 0; pos < PACK_SEGMENT; pos += VEC_BYTES)
 		bits |= vec_load(segment + pos);
+	if (!vec_nonzero(bits))
+		return PACK_SPARSE;
+	UNROLL
+	for (size_t pos = 0; pos < PACK_SEGMENT; pos += VEC_BYTES)
 		nonzero += __builtin_popcountll(vec_nonzero(vec_load(segment + pos)));
-	}
 	if (pack_is_sparse(digits, nonzero))
 		return PACK_SPARSE + nonzero;
-	while (!vec_has_bit(bits, trailing))
-		trailing++;
+	if (__builtin_expect(!vec_has_bit(bits, 0), 0)) {
+		do
+			trailing++;
+		while (!vec_has_bit(bits, trailing));
+	}
 	least = words_least(widths * (PACK_PROBES * PACK_ROW) +
 			    count_escapes(segment, rows) * rows);
 	return pack_dense_kind(digits, (least >> 16) + 1, least & 0xffff, trailing);
@@ -34,7 +40,7 @@ VEC_STAGE size_t vec_classify(const uint8_t *plane, size_t count, uint8_t *kinds
 
 	for (; count >= PACK_SEGMENT; count -= PACK_SEGMENT, plane += PACK_SEGMENT, kinds++) {
 		*kinds = segment_kind(plane, PACK_SEGMENT);
-		len += pack_body_len(*kinds, PACK_SEGMENT);
+		len += pack_whole_body_len(*kinds);
 	}
 	if (count) {
 		*kinds = segment_kind(plane, count);
@@ -190,8 +196,10 @@ VEC_STAGE bool vec_put(const uint8_t *plane, size_t count, const uint8_t *kinds,
 			copy_segment(body, plane + first);
 		} else {
 			memcpy(body, plane + first, digits);
+			body += digits;
+			break;
 		}
-		body += pack_body_len(kind, digits);
+		body += pack_whole_body_len(kind);
 	}
 	for (size_t i = 0; i < pending; i++) {
 		out = segment_put_marked(out, plane + escapes.firsts[i], escapes.marks[i]);
@@ -235,8 +243,10 @@ VEC_STAGE bool vec_get(uint8_t *plane, size_t count, const uint8_t *kinds, struc
 			WITH_WIDTH(kind & 7, get_high, plane + first, body);
 		} else {
 			copy_segment(plane + first, body);
+			body += pack_segment_digits(count, first);
+			continue;
 		}
-		body += pack_body_len(kind, pack_segment_digits(count, first));
+		body += pack_whole_body_len(kind);
 	}
 	for (size_t i = 0; i < pending; i++) {
 		in = segment_get_marked(in, plane + escapes.firsts[i], escapes.marks[i]);

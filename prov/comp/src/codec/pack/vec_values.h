@@ -22,26 +22,15 @@ VEC_INLINE vec_t digits_of(const vec_t *v, vec_t base, unsigned int size, unsign
 	return vec_add(residual, bias, size) ^ bias;
 }
 
-VEC_INLINE row_t row_weights(row_t digits)
-{
-	static const uint8_t low[16] = { 0, 3, 4, 4, 5, 5, 5, 5, 6, 6, 6, 6, 6, 6, 6, 6 };
-	static const uint8_t high[16] = { 0, 7, 8, 8, 9, 9, 9, 9, 10 };
-	row_t magnitude = row_abs(digits);
-
-	return row_max(row_lookup(low, magnitude), row_lookup(high, row_shr(magnitude, 4) & 15));
-}
-
 VEC_INLINE row_t weigh_rows(const struct pack_mode *mode, const struct pack_sample *sample,
 			    unsigned int size, unsigned int order)
 {
 	size_t lag = (size_t)mode->stride * size;
 	vec_t base = vec_repeat(mode->base, size), v[PACK_ORDER_MAX + 1];
 	const uint8_t *at = sample->first;
-	row_t sums = { 0 };
+	vec_t sums = { 0 };
 
 	for (size_t row = 0; row < sample->rows; row += VEC_ROWS, at += VEC_ROWS * sample->step) {
-		vec_t digits;
-
 		UNROLL
 		for (size_t i = 0; i <= order; i++)
 			v[i] = vec_load_rows(at - i * lag, sample->step);
@@ -50,12 +39,9 @@ VEC_INLINE row_t weigh_rows(const struct pack_mode *mode, const struct pack_samp
 			for (size_t i = 0; i <= order; i++)
 				v[i] = vec_fold(v[i], size);
 		}
-		digits = digits_of(v, base, size, order);
-		UNROLL
-		for (unsigned int i = 0; i < VEC_ROWS; i++)
-			sums += row_weights(vec_row(digits, i));
+		sums += vec_weights(digits_of(v, base, size, order));
 	}
-	return sums;
+	return VEC_ROWS == 1 ? vec_row(sums, 0) : vec_row(sums, 0) + vec_row(sums, 1);
 }
 
 VEC_INLINE row_t weigh_sized(const struct pack_mode *mode, const struct pack_sample *sample,
