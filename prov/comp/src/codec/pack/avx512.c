@@ -183,9 +183,11 @@ VEC_INLINE vec_t vec_weights(vec_t digits)
 {
 	const vec_t at = positions(), most = (vec_t){ 0 } + 9;
 	/* A comparison gives -1 where it holds. */
-	const vec_t table = (vec_t)(0 - 3 * (at > 0) - (at > 1) - (at > 3) - (at > 7) - (at > 15) - (at > 31));
+	const vec_t table =
+		(vec_t)(0 - 3 * (at > 0) - (at > 1) - (at > 3) - (at > 7) - (at > 15) - (at > 31));
 
-	return pick(vec_min((vec_t)_mm512_abs_epi8((__m512i)digits), (vec_t){ 0 } + VEC_BYTES), table, most, 1);
+	return pick(vec_min((vec_t)_mm512_abs_epi8((__m512i)digits), (vec_t){ 0 } + VEC_BYTES),
+		    table, most, 1);
 }
 
 /*

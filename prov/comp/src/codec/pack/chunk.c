@@ -2,13 +2,15 @@
 /* A chunk of pack: the table of blocks, when to search for a mode, and which form runs. */
 #include <errno.h>
 #include <stdatomic.h>
+#include <sys/param.h>
 
 #include "codec/pack/pack.h"
 #include "codec/state.h"
 
 /* The most blocks that a mode serves with the coded length drifting, and with it steady. */
 #define HOLD_MAX 8
-#define AGE_MAX 16
+#define AGE_MAX 32
+#define ZERO_PROBES 16
 /* Below this a thorough search costs more time than it saves bytes. */
 #define THOROUGH_MIN (48 * 1024)
 
@@ -37,29 +39,14 @@ const struct pack_form *pack_best_form(void)
 	return best;
 }
 
-/*
- * A search costs about as much as coding a block, so a mode is kept until the coded length drifts,
- * which is how a change of data shows. Each search that changes nothing lengthens the wait.
- */
-struct tracker {
-	struct pack_mode mode;
-	enum pack_effort effort;
-	bool pays;
-	bool drifted;
-	unsigned int age; /* blocks since the search */
-	unsigned int hold;
-	size_t expected;  /* what the search promised */
-	size_t first_len; /* coded length of the block that was searched */
-};
-
 static bool same_shape(const struct pack_mode *a, const struct pack_mode *b)
 {
 	return a->size == b->size && a->stride == b->stride && a->skip == b->skip &&
 	       a->zeros == b->zeros && !a->order == !b->order;
 }
 
-static void tracker_search(struct tracker *track, const struct pack_form *form, const uint8_t *src,
-			   size_t len)
+static void tracker_search(struct pack_tracker *track, const struct pack_form *form,
+			   const uint8_t *src, size_t len)
 {
 	struct pack_mode old = track->mode;
 	bool paid = track->pays;
@@ -73,19 +60,47 @@ static void tracker_search(struct tracker *track, const struct pack_form *form, 
 	track->age = 0;
 }
 
-static size_t tracker_encode(struct tracker *track, const struct pack_form *form,
+static unsigned int tracker_wait(const struct pack_tracker *track)
+{
+	if (track->drifted)
+		return track->hold;
+	return track->hold < HOLD_MAX ? AGE_MAX / 2 : AGE_MAX;
+}
+
+/* Zeros that set in can leave the coded length as it was, so a few words are watched for them. */
+static bool zeros_set_in(struct pack_tracker *track, const uint8_t *src, size_t len)
+{
+	unsigned int zeros = 0;
+
+	if (track->mode.zeros || len < PACK_BLOCK) {
+		track->zeros = 0;
+		return false;
+	}
+#pragma GCC unroll 16
+	for (size_t i = 0; i < ZERO_PROBES; i++)
+		zeros += !pack_load(src + i * (PACK_BLOCK / ZERO_PROBES + 8), 4);
+	if (zeros < track->zeros + ZERO_PROBES / 4)
+		return false;
+	track->zeros = zeros;
+	return true;
+}
+
+static size_t tracker_encode(struct pack_tracker *track, const struct pack_form *form,
 			     struct pack_work *work, const uint8_t *src, size_t len, uint8_t *dst)
 {
 	size_t coded, margin;
 
-	if (track->age >= (track->drifted ? track->hold : AGE_MAX))
+	if (zeros_set_in(track, src, len) || track->age >= tracker_wait(track))
 		tracker_search(track, form, src, len);
 	coded = track->pays ? pack_block_encode(form, work, &track->mode, src, len, dst) : len;
 
 	if (!track->age++)
 		track->first_len = coded;
 	/* Behind a bitmap the length follows the share of zeros, which is no reason to search. */
-	margin = track->first_len / (track->mode.zeros ? 2 : 16) + 64;
+	if (track->mode.zeros)
+		margin = track->first_len / 2 + 64;
+	else
+		margin = MIN(track->first_len, PACK_BLOCK - track->first_len) / 8 + 64;
 	track->drifted = coded == len || coded > track->first_len + margin ||
 			 coded + margin < track->first_len || coded > 2 * track->expected;
 	/* A change this large is another kind of data, and is not made to wait. */
@@ -99,6 +114,16 @@ static enum pack_effort effort_for(size_t len)
 	return len < THOROUGH_MIN ? PACK_QUICK : PACK_THOROUGH;
 }
 
+/* A chunk that starts where the last one ended is more of one message, and keeps its mode. */
+static void tracker_start(struct pack_tracker *track, const uint8_t *src, size_t len)
+{
+	if (track->next == (uintptr_t)src)
+		track->effort = PACK_THOROUGH;
+	else
+		*track = (struct pack_tracker){ .effort = effort_for(len), .drifted = true };
+	track->next = len % PACK_BLOCK ? 0 : (uintptr_t)src + len;
+}
+
 static size_t block_len(size_t plain_len, size_t offset)
 {
 	return plain_len - offset < PACK_BLOCK ? plain_len - offset : PACK_BLOCK;
@@ -107,10 +132,6 @@ static size_t block_len(size_t plain_len, size_t offset)
 size_t pack_encode(const struct pack_form *form, struct pack_work *work, const void *src,
 		   size_t len, void *dst, size_t cap)
 {
-	struct tracker track = {
-		.effort = effort_for(len),
-		.drifted = true,
-	};
 	/* Stored blocks are copied late, so that a chunk that is refused costs no copy. */
 	size_t pos = 2 * (size_t)pack_blocks(len), owed = 0;
 	const uint8_t *in = src;
@@ -118,10 +139,11 @@ size_t pack_encode(const struct pack_form *form, struct pack_work *work, const v
 
 	if (!len || len > COMP_CHUNK_MAX || pos > cap)
 		return 0;
+	tracker_start(&work->track, in, len);
 	for (size_t offset = 0; offset < len; offset += PACK_BLOCK) {
 		size_t plain = block_len(len, offset);
 		uint8_t *to = cap - pos >= PACK_BLOCK_ROOM(plain) ? out + pos : work->coded;
-		uint16_t coded = tracker_encode(&track, form, work, in + offset, plain, to);
+		uint16_t coded = tracker_encode(&work->track, form, work, in + offset, plain, to);
 
 		if (coded > cap - pos)
 			return 0;
@@ -192,9 +214,7 @@ const struct comp_codec comp_codec_pack = { "pack", COMP_CODEC_PACK, codec_encod
 
 size_t comp_pack_estimate(const void *src, size_t len)
 {
-	struct pack_mode mode;
-
-	return pack_search(pack_best_form(), src, len, effort_for(len), &mode);
+	return pack_search(pack_best_form(), src, len, effort_for(len), NULL);
 }
 
 const char *comp_pack_isa(void)

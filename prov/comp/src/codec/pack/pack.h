@@ -10,12 +10,36 @@
 /* The room that coding a block of len bytes takes, whatever the outcome. */
 #define PACK_BLOCK_ROOM(len) ((len) + (len) / 8 + PACK_SLACK)
 
+/* A thorough search takes twice the sample. */
+enum pack_effort {
+	PACK_QUICK,
+	PACK_THOROUGH,
+};
+
+/*
+ * A search costs about as much as coding a block, so a mode is kept until the coded length drifts,
+ * which is how a change of data shows. Each search that changes nothing lengthens the wait.
+ */
+struct pack_tracker {
+	uintptr_t next; /* where the last chunk ended */
+	struct pack_mode mode;
+	enum pack_effort effort;
+	bool pays;
+	bool drifted;
+	unsigned int age; /* blocks since the search */
+	unsigned int hold;
+	unsigned int zeros; /* the most probes that met a zero, since a bitmap was last in use */
+	size_t expected;    /* what the search promised */
+	size_t first_len;   /* coded length of the block that was searched */
+};
+
 struct pack_work {
 	alignas(64) uint8_t values[PACK_HISTORY + PACK_BLOCK + PACK_SLACK];
 	alignas(64) uint8_t planes[PACK_BLOCK + PACK_SLACK];
 	/* These stand in for the caller's buffers where those leave no slack. */
 	alignas(64) uint8_t coded[PACK_BLOCK_ROOM(PACK_BLOCK)];
 	alignas(64) uint8_t plain[PACK_BLOCK + PACK_SLACK];
+	struct pack_tracker track;
 };
 
 /* Every form in this build, slowest first, ending with NULL. */
@@ -58,13 +82,10 @@ void pack_get_edges(const struct pack_mode *mode, const uint8_t *src, uint8_t *d
 /* Counts the elements that a bitmap keeps. Fails if it marks any past the last. */
 bool pack_count_kept(const uint8_t *bitmap, size_t elements, size_t *count);
 
-/* Each step up takes about twice the time. */
-enum pack_effort {
-	PACK_QUICK,
-	PACK_THOROUGH,
-};
-
-/* Picks a mode from a sample of src. Returns the length expected of it: len if none pays. */
+/*
+ * Picks a mode from a sample of src, and returns the length expected of it: len if none pays.
+ * mode may be NULL.
+ */
 size_t pack_search(const struct pack_form *form, const uint8_t *src, size_t len,
 		   enum pack_effort effort, struct pack_mode *mode);
 

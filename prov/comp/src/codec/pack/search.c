@@ -19,11 +19,11 @@
 #define PIECE_LEN 512
 
 #define PIVOT_SAMPLES 7
-#define CENTRE_REACH 24
 
 struct search {
 	const struct pack_form *form;
 	enum pack_effort effort;
+	bool wants_base; /* false for an estimate, which does not depend on it */
 	const uint8_t *data;
 	size_t len;
 	struct pack_sample sample;
@@ -167,15 +167,14 @@ static void try_fold_and_skip(const struct search *search, const uint16_t *byte_
 /* Finds the size, stride, skip and fold that suit first differences. Fails on noise. */
 static bool find_shape(const struct search *search, struct trial *best)
 {
-	/* The first two are enough to tell noise, and the first eight cover most data. */
+	/* The first two are enough to tell noise. */
 	static const uint8_t lags[] = { 24, 1, 8, 4, 2, 12, 16, 3, 6, 32, 20, 28, 40, 48, 56, 64 };
-	size_t tried = search->effort == PACK_QUICK ? 8 : sizeof(lags);
 	struct pack_mode mode = { .size = 1, .order = 1 };
 	/* For each size, the price of its best lag, with the place of that lag in the low bits. */
 	unsigned int picks[4] = { ~0U, ~0U, ~0U, ~0U }, lowest = ~0U;
 	uint16_t weights[sizeof(lags)][8];
 
-	for (size_t i = 0; i < tried; i++) {
+	for (size_t i = 0; i < sizeof(lags); i++) {
 		mode.stride = lags[i];
 		search->form->weigh(&mode, &search->sample, weights[i]);
 		if (i == 1 && cost_of(search, weights[0], 8) == COST_STORED &&
@@ -188,7 +187,7 @@ static bool find_shape(const struct search *search, struct trial *best)
 		for (size_t i = 0; i < sizeof(lags); i++) {
 			unsigned int size = 1 << log, stride = lags[i] / size, price;
 
-			if (i >= tried || lags[i] % size || stride > PACK_STRIDE_MAX)
+			if (lags[i] % size || stride > PACK_STRIDE_MAX)
 				continue;
 			price = cost_of(search, weights[i], size);
 			lowest = min_uint(lowest, price);
@@ -260,24 +259,26 @@ static int find_centre(const struct search *search, const struct pack_mode *mode
 	size_t count = min_uint(search->effort == PACK_QUICK ? 64 : 384,
 				(search->len - mode->skip) >> pack_size_log(mode->size));
 	size_t step = count ? spread(search, mode, count) : 0;
-	uint16_t seen[256] = { 0 }, below[2 * CENTRE_REACH + 2] = { 0 };
 	const uint8_t *at = search->data + mode->skip;
+	uint16_t seen[256] = { 0 }, below[257];
 	unsigned int best = ~0U, total = 0;
 
 	WITH_SIZE(mode->size, count_digits, *mode, at, step, count, plane, seen);
-	for (int i = 0; i <= 2 * CENTRE_REACH; i++)
-		below[i + 1] = total += seen[128 - CENTRE_REACH + i];
-	for (unsigned int width = 1; width <= 5; width++) {
-		int half = (int)pack_zero_code(width), reach = (int)min_uint(half + 1, 8);
+	for (size_t i = 0; i < 256; total += seen[i++])
+		below[i] = total;
+	below[256] = total;
+	for (unsigned int width = 1; width < 8; width++) {
+		int half = (int)pack_zero_code(width), gap = half / 16 + 1;
+		int reach = (int)min_uint(half + 1, 8) * gap;
 
-		for (int centre = CENTRE_REACH - reach; centre <= CENTRE_REACH + reach; centre++) {
+		for (int centre = 128 - reach; centre <= 128 + reach; centre += gap) {
 			unsigned int inside = below[centre + half + 1] - below[centre - half];
 			unsigned int bits = width * count + 8 * (count - inside);
 
 			best = min_uint(best, bits << 8 | centre);
 		}
 	}
-	return (int)(best & 0xff) - CENTRE_REACH;
+	return (int)(best & 0xff) - 128;
 }
 
 /* Moves the base from the median to where the window of the busiest narrow plane catches most. */
@@ -286,17 +287,22 @@ static void centre_base(const struct search *search, struct trial *trial)
 	struct pack_mode *mode = &trial->mode;
 	lanes_t planes = plane_weights(search, trial->weights, mode->size);
 	unsigned int key = 0, key_weight = 0;
+	bool top = true;
 
-	for (unsigned int plane = 0; plane < mode->size; plane++) {
+	if (!search->wants_base)
+		return;
+	for (unsigned int plane = mode->size; plane--;) {
 		unsigned int weight = planes[plane];
 
-		if (weight > COST_STORED * 7 / 8) {
+		/* A range of 100 looks like noise from a poor pivot, but leaves nothing above. */
+		if (weight > (top ? COST_STORED * 31 / 32 : COST_STORED * 7 / 8)) {
 			/* With 0x80 here, a noisy byte never carries into the one above. */
 			mode->base = (mode->base & ~(0xffULL << 8 * plane)) | 0x80ULL << 8 * plane;
 		} else if (weight > key_weight) {
 			key = plane;
 			key_weight = weight;
 		}
+		top &= !weight;
 	}
 	if (key_weight)
 		mode->base += (uint64_t)find_centre(search, mode, key) << 8 * key;
@@ -356,6 +362,8 @@ static void try_alphabet(const struct search *search, struct trial *best)
 	if (best->mode.order != 1 || best->mode.stride == 1 || best->cost > COST_ALPHABET)
 		return;
 	bytes.mode.base = find_pivot(search, &bytes.mode);
+	if (bytes.mode.base < '+' || bytes.mode.base > 'z')
+		return;
 	run_trial(search, &bytes);
 	if (bytes.cost <= COST_ALPHABET && bytes.cost < best->cost + best->cost / 2)
 		*best = bytes;
@@ -460,12 +468,13 @@ static void find_zeros(const struct search *search, struct trial *best)
 size_t pack_search(const struct pack_form *form, const uint8_t *src, size_t len,
 		   enum pack_effort effort, struct pack_mode *mode)
 {
-	struct search search = { .form = form, .effort = effort };
+	struct search search = { .form = form, .effort = effort, .wants_base = mode };
 	uint8_t padded[PACK_HISTORY + SHORT_INPUT];
 	struct trial best = { .mode = { .size = 1, .stride = 1 } };
 	size_t expected;
 
-	*mode = best.mode;
+	if (mode)
+		*mode = best.mode;
 	if (len < 2 * PACK_SIZE_MAX)
 		return len;
 	if (len < SHORT_INPUT) {
@@ -483,7 +492,8 @@ size_t pack_search(const struct pack_form *form, const uint8_t *src, size_t len,
 	if (!best.mode.order && !best.mode.zeros)
 		centre_base(&search, &best);
 
-	*mode = best.mode;
-	expected = len * best.cost / COST_STORED + len / PACK_SEGMENT + 4 + mode->size;
+	if (mode)
+		*mode = best.mode;
+	expected = len * best.cost / COST_STORED + len / PACK_SEGMENT + 4 + best.mode.size;
 	return expected < len ? expected : len;
 }
