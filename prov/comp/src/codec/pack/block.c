@@ -183,6 +183,14 @@ static size_t measure_plane(const uint8_t *kinds, size_t count)
 	return len;
 }
 
+bool pack_block_is_exact(const uint8_t *src, size_t len, size_t plain_len)
+{
+	struct pack_mode mode;
+
+	return plain_len == PACK_BLOCK && len >= 2 && pack_mode_parse(pack_load(src, 2), &mode) &&
+	       !mode.skip && (!mode.order || mode.stride == 1);
+}
+
 bool pack_block_decode(const struct pack_form *form, struct pack_work *work, const uint8_t *src,
 		       size_t len, uint8_t *dst, size_t plain_len)
 {

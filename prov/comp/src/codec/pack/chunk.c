@@ -188,7 +188,8 @@ int pack_decode(const struct pack_form *form, struct pack_work *work, const void
 		}
 		if (len - pos < PACK_SLACK)
 			from = memcpy(work->coded, from, coded);
-		if (plain_len - offset - plain < PACK_SLACK)
+		if (plain_len - offset - plain < PACK_SLACK &&
+		    !pack_block_is_exact(from, coded, plain))
 			to = work->plain;
 		if (!pack_block_decode(form, work, from, coded, to, plain))
 			return -EINVAL;

@@ -15,7 +15,7 @@ enum {
 	/* Bytes before a value that its prediction may draw on. */
 	PACK_HISTORY = PACK_ORDER_MAX * PACK_STRIDE_MAX * PACK_SIZE_MAX,
 	/* Bytes past the end of a buffer that a stage may touch, unless it is said to be exact. */
-	PACK_SLACK = 512,
+	PACK_SLACK = 1024,
 	/* The most rows in a sample, so that their weights add up within a byte. */
 	PACK_SAMPLE_ROWS = 24,
 	/* Rows of a segment that its width is judged by. */

@@ -33,6 +33,7 @@ struct pack_tracker {
 	size_t first_len;   /* coded length of the block that was searched */
 };
 
+/* Starts zeroed. */
 struct pack_work {
 	alignas(64) uint8_t values[PACK_HISTORY + PACK_BLOCK + PACK_SLACK];
 	alignas(64) uint8_t planes[PACK_BLOCK + PACK_SLACK];
@@ -60,6 +61,9 @@ int pack_decode(const struct pack_form *form, struct pack_work *work, const void
  */
 size_t pack_block_encode(const struct pack_form *form, struct pack_work *work,
 			 struct pack_mode *mode, const uint8_t *src, size_t len, uint8_t *dst);
+
+/* Whether a coded block decodes in whole steps, and so needs no slack after its plain bytes. */
+bool pack_block_is_exact(const uint8_t *src, size_t len, size_t plain_len);
 
 /* Decodes a block with len < plain_len. Both buffers need PACK_SLACK bytes after them. */
 bool pack_block_decode(const struct pack_form *form, struct pack_work *work, const uint8_t *src,

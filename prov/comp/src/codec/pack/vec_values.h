@@ -234,7 +234,9 @@ VEC_INLINE void merge_scan(const uint8_t *const planes[], size_t count, uint8_t 
 {
 	vec_t bias = vec_repeat(PACK_DIGIT_BIAS, 8), base = vec_repeat(base_value, size);
 	vec_t offset = order ? bias : vec_sub(bias, base, size);
-	unsigned int vecs = order && VEC_RUN > size ? VEC_RUN : size, each = vecs / size;
+	/* A group of vectors is transposed as one. With two, each fills the other's waits. */
+	size_t group = order && VEC_RUN > size ? VEC_RUN : size, each = group / size;
+	size_t groups = order > 1 && VEC_RUN > 1 ? 2 : 1;
 	struct vec_scan scans[PACK_ORDER_MAX] = { 0 };
 	const uint8_t *from[PACK_SIZE_MAX];
 
@@ -243,37 +245,45 @@ VEC_INLINE void merge_scan(const uint8_t *const planes[], size_t count, uint8_t 
 	UNROLL
 	for (size_t p = 0; p < size; p++)
 		from[p] = planes[p];
-	for (size_t first = 0; first < count; first += (size_t)each * VEC_BYTES) {
-		vec_t v[PACK_SIZE_MAX];
+	for (size_t first = 0; first < count;) {
+		vec_t v[2][PACK_SIZE_MAX];
 
-		fetch(values + STORE_LEAD, (size_t)vecs * VEC_BYTES);
 		UNROLL
-		for (size_t i = 0; i < vecs; i++)
-			v[i] = vec_load(from[i / each] + first + i % each * VEC_BYTES);
-		if (order)
-			vec_runs_from_planes(v, lag, size);
-		else
-			vec_from_planes(v, size);
-		UNROLL
-		for (size_t i = 0; i < vecs; i++)
-			v[i] = vec_sub(v[i] ^ bias, offset, size);
+		for (size_t g = 0; g < groups; g++, first += each * VEC_BYTES) {
+			UNROLL
+			for (size_t i = 0; i < group; i++)
+				v[g][i] = vec_load(from[i / each] + first + i % each * VEC_BYTES);
+			if (order)
+				vec_runs_from_planes(v[g], lag, size);
+			else
+				vec_from_planes(v[g], size);
+			UNROLL
+			for (size_t i = 0; i < group; i++)
+				v[g][i] = size == 1 && order
+						  ? v[g][i]
+						  : vec_sub(v[g][i] ^ bias, offset, size);
+		}
 		/* A pass over all the vectors at a time gives the CPU independent work. */
 		UNROLL
 		for (size_t pass = 0; pass < order; pass++) {
 			UNROLL
-			for (size_t i = 0; i < vecs; i += VEC_RUN)
-				sum_run(&scans[pass], v + i, lag, size);
+			for (size_t i = 0; i < groups * group; i += VEC_RUN)
+				sum_run(&scans[pass], &v[i / group][i % group], lag, size);
 		}
-		if (fold) {
-			UNROLL
-			for (size_t i = 0; i < vecs; i++)
-				v[i] = vec_unfold(v[i], size);
-		}
-		if (order)
-			vec_runs_to_values(v, lag);
 		UNROLL
-		for (size_t i = 0; i < vecs; i++, values += VEC_BYTES)
-			vec_store(values, v[i]);
+		for (size_t g = 0; g < groups; g++) {
+			fetch(values + STORE_LEAD, group * VEC_BYTES);
+			if (fold) {
+				UNROLL
+				for (size_t i = 0; i < group; i++)
+					v[g][i] = vec_unfold(v[g][i], size);
+			}
+			if (order)
+				vec_runs_to_values(v[g], lag);
+			UNROLL
+			for (size_t i = 0; i < group; i++, values += VEC_BYTES)
+				vec_store(values, v[g][i]);
+		}
 	}
 }
 
