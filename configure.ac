@@ -19,6 +19,7 @@ AS_IF([test "$ac_cv_sizeof_void_p" != 8], [AC_MSG_ERROR([comp needs a 64-bit CPU
 PKG_CHECK_MODULES([FABRIC], [libfabric >= 1.17])
 PKG_CHECK_MODULES([LZ4], [liblz4])
 PKG_CHECK_MODULES([ZSTD], [libzstd])
+PKG_CHECK_MODULES([XXHASH], [libxxhash >= 0.8])
 
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
 AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])

@@ -76,6 +76,15 @@ static bool parse_count(const char *text, double *value)
 	return rest && !*rest && !strchr(text, '.');
 }
 
+/* The words that libfabric's own switches take. */
+static bool parse_switch(const char *text, double *value)
+{
+	*value = is_word(text, "1") || is_word(text, "yes") || is_word(text, "on") ||
+		 is_word(text, "true");
+	return *value || is_word(text, "0") || is_word(text, "no") || is_word(text, "off") ||
+	       is_word(text, "false");
+}
+
 static bool parse_size(const char *text, double *value)
 {
 	const char *unit = parse_decimal(text, value);
@@ -120,6 +129,8 @@ static const struct number_setting numbers[] = {
 	  "Memory that each GPU may use for staging" },
 	{ FIELD(zstd_level), parse_count, "1", 1, 19, "a whole number from 1 to 19",
 	  "Compression level of zstd" },
+	{ FIELD(checksum), parse_switch, "0", 0, 1, "0 or 1",
+	  "Send checksums, so that the receiver reports damaged data as FI_ECRC" },
 };
 
 #define NUMBER_COUNT (sizeof(numbers) / sizeof(numbers[0]))

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "engine/checksum.h"
 #include "engine/peer.h"
 #include "log.h"
 
@@ -35,7 +36,8 @@ static void seal(struct comp_packet *packet, enum comp_codec_id codec, size_t pl
 /* A region can be closed and its memory freed while the link still has the packet. */
 static bool may_lend_memory(const struct comp_op *op)
 {
-	return comp_op_is_mine(op) && !comp_lower_needs_registration(op->engine->link.lower);
+	return comp_op_is_mine(op) && !op->engine->settings.checksum &&
+	       !comp_lower_needs_registration(op->engine->link.lower);
 }
 
 /* A chunk that did not shrink travels raw, so a packet never needs more than its plain length. */
@@ -57,6 +59,11 @@ static int fill_from_host(struct comp_op *op, const struct comp_plan *plan, char
 	}
 	if (plan->codec->id != COMP_CODEC_NONE)
 		len = comp_plan_encode(op, plan, plain, payload);
+	if (len && engine->settings.checksum) {
+		((struct comp_chunk *)payload - 1)->checked = true;
+		comp_checksum_put(plain, plan->len, payload + len);
+		len += COMP_CHECKSUM_SIZE;
+	}
 	if (len) {
 		seal(packet, plan->codec->id, plan->len, len);
 	} else if (!gathered && packet->bulk && may_lend_memory(op)) {
@@ -109,7 +116,8 @@ int comp_chunk_make(struct comp_op *op, const struct comp_plan *plan, enum comp_
 	struct comp_engine *engine = op->engine;
 	struct comp_segment source = comp_buffer_at(&op->buffer, op->offset);
 	bool whole = source.len >= plan->len, bulk = plan->len > COMP_EAGER_MAX;
-	bool on_host = whole && !source.device, on_device = whole && source.device && bulk;
+	bool on_host = whole && !source.device;
+	bool on_device = whole && source.device && bulk && !engine->settings.checksum;
 	bool lent = bulk && on_host && plan->codec->id == COMP_CODEC_NONE && may_lend_memory(op);
 	struct comp_packet *packet =
 		comp_peer_packet(op->peer, comp_pool_for(engine, header_len, lent ? 0 : plan->len),
@@ -143,8 +151,17 @@ bool comp_chunk_parse(const void *packet, size_t len, size_t header_len,
 
 	if (len < header_len)
 		return false;
-	*payload = (struct comp_payload){ comp_codec_by_id(chunk->codec), chunk->plain_len, bytes,
-					  len - header_len };
+	*payload = (struct comp_payload){ .codec = comp_codec_by_id(chunk->codec),
+					  .plain_len = chunk->plain_len,
+					  .bytes = bytes,
+					  .len = len - header_len,
+					  .checked = chunk->checked };
+	if (payload->checked) {
+		if (payload->len < COMP_CHECKSUM_SIZE || chunk->codec == COMP_CODEC_NONE)
+			return false;
+		payload->len -= COMP_CHECKSUM_SIZE;
+		memcpy(payload->checksum, bytes + payload->len, COMP_CHECKSUM_SIZE);
+	}
 	if (!payload->codec || payload->plain_len > COMP_CHUNK_MAX)
 		return false;
 	if (payload->codec->id == COMP_CODEC_NONE)
@@ -177,11 +194,22 @@ static int decode_on_device(struct comp_op *op, const struct comp_payload *paylo
 	return 0;
 }
 
-/* Any failure to decode is reported alike, as the application cannot tell them apart. */
+/* Other failures to decode are reported alike, as the application cannot tell them apart. */
 static int decode_error(int ret)
 {
 	COMP_WARN("cannot decode a chunk: %s", fi_strerror(-ret));
-	return ret == -FI_ENOMEM ? FI_ENOMEM : FI_EIO;
+	return ret == -FI_ENOMEM || ret == -FI_ECRC ? -ret : FI_EIO;
+}
+
+static int decode_on_host(struct comp_engine *engine, const struct comp_payload *payload,
+			  void *plain)
+{
+	int ret = payload->codec->decode(engine->codec_state, payload->bytes, payload->len, plain,
+					 payload->plain_len);
+
+	if (ret || !payload->checked)
+		return ret;
+	return comp_checksum_holds(plain, payload->plain_len, payload->checksum) ? 0 : -FI_ECRC;
 }
 
 static int place(struct comp_op *op, const struct comp_payload *payload, size_t len)
@@ -191,7 +219,7 @@ static int place(struct comp_op *op, const struct comp_payload *payload, size_t 
 	bool fits = len == payload->plain_len && target.len >= len;
 	int ret;
 
-	if (fits && target.device && len > COMP_EAGER_MAX) {
+	if (fits && target.device && len > COMP_EAGER_MAX && !payload->checked) {
 		ret = decode_on_device(op, payload, &target);
 		/* A slot cannot wait for staging, so the CPU steps in. */
 		if (ret != -FI_EAGAIN)
@@ -200,10 +228,8 @@ static int place(struct comp_op *op, const struct comp_payload *payload, size_t 
 	if (payload->codec->id == COMP_CODEC_NONE)
 		return comp_buffer_write(&op->buffer, op->offset, payload->bytes, len);
 	if (fits && !target.device)
-		return payload->codec->decode(engine->codec_state, payload->bytes, payload->len,
-					      target.base, len);
-	ret = payload->codec->decode(engine->codec_state, payload->bytes, payload->len,
-				     engine->scratch, payload->plain_len);
+		return decode_on_host(engine, payload, target.base);
+	ret = decode_on_host(engine, payload, engine->scratch);
 	return ret ? ret : comp_buffer_write(&op->buffer, op->offset, engine->scratch, len);
 }
 

@@ -11,6 +11,8 @@ struct comp_payload {
 	size_t plain_len;
 	const void *bytes;
 	size_t len;
+	bool checked;
+	uint8_t checksum[COMP_CHECKSUM_SIZE]; /* of the plain bytes */
 };
 
 /*

@@ -70,6 +70,7 @@ struct comp_engine {
 
 	bool runnable; /* more progress would get somewhere at once */
 	bool complained;
+	bool pinged; /* since the last watch */
 	int64_t watched_at;
 
 	struct comp_costs host_costs, device_costs;
@@ -117,7 +118,7 @@ static inline size_t comp_unexpected_max(const struct comp_engine *engine)
 static inline struct comp_pool *comp_pool_for(struct comp_engine *engine, size_t header_len,
 					      size_t payload_len)
 {
-	if (header_len + payload_len <= COMP_HEADER_MAX)
+	if (header_len + payload_len <= COMP_HEADER_MAX - 2 * COMP_CHECKSUM_SIZE)
 		return &engine->header_pool;
 	return payload_len <= COMP_EAGER_MAX ? &engine->small_pool : &engine->chunk_pool;
 }
@@ -137,6 +138,8 @@ void comp_engine_pump(struct comp_engine *engine);
 /* Milliseconds until progress is due even if the link stays silent; -1 for never. */
 int comp_engine_patience(const struct comp_engine *engine);
 
+/* Tells the application of a loss that belongs to none of its operations. */
+void comp_engine_alarm(struct comp_engine *engine, int error);
 void comp_engine_forget_address(struct comp_engine *engine, fi_addr_t index);
 void comp_engine_forget_region(struct comp_engine *engine, const struct comp_region *region);
 /* Fails what is still open on a connected endpoint whose connection has ended. */

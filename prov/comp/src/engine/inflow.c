@@ -6,14 +6,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "engine/checksum.h"
 #include "engine/feedback.h"
 #include "engine/receive.h"
 #include "engine/rma.h"
 #include "engine/transmit.h"
 #include "log.h"
-
-/* A peer that pings this often past a gap has been running for seconds, so the gap is a loss. */
-#define EARLY_PINGS_MAX 5
 
 /* A packet that overtook an earlier one of its stream. The packet follows. */
 struct comp_early {
@@ -48,7 +46,7 @@ static const struct {
 	[COMP_PKT_WRITE] = { sizeof(struct comp_access), comp_on_write },
 	[COMP_PKT_READ] = { sizeof(struct comp_access), comp_on_read },
 	[COMP_PKT_ATOMIC] = { sizeof(struct comp_access), comp_on_atomic },
-	[COMP_PKT_PING] = { sizeof(struct comp_hdr), on_nothing },
+	[COMP_PKT_PING] = { sizeof(struct comp_hello), on_nothing },
 	[COMP_PKT_BYE] = { sizeof(struct comp_hdr), on_bye },
 	[COMP_PKT_MARK] = { sizeof(struct comp_hdr), on_nothing },
 };
@@ -59,6 +57,9 @@ static void complain(struct comp_engine *engine, const char *what)
 	if (!engine->complained)
 		fprintf(stderr, "ofi_comp: ignoring a peer that %s\n", what);
 	engine->complained = true;
+	/* It may just as well have been damage. */
+	if (engine->settings.checksum)
+		comp_engine_alarm(engine, FI_ECRC);
 }
 
 static struct comp_peer *peer_of_stream(struct comp_engine *engine, uint64_t stream)
@@ -66,59 +67,6 @@ static struct comp_peer *peer_of_stream(struct comp_engine *engine, uint64_t str
 	struct comp_hash_node *node = comp_hash_first(&engine->peers_by_stream, stream);
 
 	return node ? container_of(node, struct comp_peer, by_stream) : NULL;
-}
-
-static struct comp_peer *open_stream(struct comp_engine *engine, const struct comp_hello *hello,
-				     size_t len)
-{
-	struct comp_name name = { 0 };
-	struct comp_peer *peer;
-
-	if (len < offsetof(struct comp_hello, name_len) || hello->magic != COMP_WIRE_MAGIC) {
-		complain(engine, "does not use comp; set the same FI_PROVIDER on every rank");
-		return NULL;
-	}
-	if (hello->version != COMP_WIRE_VERSION || len < sizeof(*hello)) {
-		complain(engine, "speaks another wire version; install the same comp everywhere");
-		return NULL;
-	}
-	if (engine->addresses && !comp_name_init(&name, hello->name)) {
-		complain(engine, "has no address to reply to; bind it to an interface");
-		return NULL;
-	}
-	peer = comp_peer_by_name(engine, &name);
-	if (!peer)
-		return NULL;
-	/* An endpoint counts its streams up from a random number, so a jump is a new endpoint. */
-	if (peer->inflow == COMP_INFLOW_OPEN && !peer->retired &&
-	    hello->hdr.stream - peer->rx_stream > UINT32_MAX)
-		comp_peer_note_loss(peer);
-	/* Either way the peer has lost track of what is open between us. */
-	if ((peer->inflow == COMP_INFLOW_OPEN && !peer->retired) ||
-	    hello->dropped == peer->tx_stream)
-		comp_peer_reset(peer, FI_ECONNRESET);
-	if (peer->inflow != COMP_INFLOW_NONE)
-		comp_hash_remove(&engine->peers_by_stream, &peer->by_stream);
-	comp_hash_insert(&engine->peers_by_stream, &peer->by_stream, hello->hdr.stream);
-	peer->inflow = COMP_INFLOW_OPEN;
-	peer->retired = false;
-	peer->rx_stream = hello->hdr.stream;
-	peer->rx_seq = hello->hdr.seq;
-	peer->meter = (struct comp_meter){ 0 };
-	return peer;
-}
-
-static void dispatch(struct comp_peer *peer, const struct comp_hdr *hdr, size_t len)
-{
-	peer->rx_seq++;
-	peer->early_pings = 0;
-	peer->credit += hdr->credit;
-	comp_feedback_take(peer, hdr);
-	if (hdr->flags & COMP_FLAG_FENCE)
-		comp_chunk_finish_decodes(peer->engine);
-	if (hdr->type >= COMP_PKT_TYPES || len < packet_types[hdr->type].min_len ||
-	    !packet_types[hdr->type].handle(peer, hdr, len))
-		comp_peer_fault(peer, FI_EIO, "it sent a malformed packet");
 }
 
 static const struct comp_hdr *packet_of(const struct comp_early *early)
@@ -133,12 +81,107 @@ static void unlink_early(struct comp_engine *engine, struct comp_early *early)
 	engine->early_bytes -= sizeof(*early) + early->len;
 }
 
+static void drop_early(struct comp_engine *engine, uint64_t stream)
+{
+	for (struct comp_early *early = TAILQ_FIRST(&engine->early_list), *next; early;
+	     early = next) {
+		next = TAILQ_NEXT(early, entry);
+		if (packet_of(early)->stream == stream) {
+			unlink_early(engine, early);
+			free(early);
+		}
+	}
+}
+
+static struct comp_peer *peer_of_hello(struct comp_engine *engine, const struct comp_hello *hello,
+				       size_t len)
+{
+	struct comp_name name = { 0 };
+
+	if (len < offsetof(struct comp_hello, name_len) || hello->magic != COMP_WIRE_MAGIC)
+		complain(engine, "does not use comp; set the same FI_PROVIDER on every rank");
+	else if (hello->version != COMP_WIRE_VERSION || len != sizeof(*hello))
+		complain(engine, "speaks another wire version; install the same comp everywhere");
+	else if (engine->addresses && !comp_name_init(&name, hello->name))
+		complain(engine, "has no address to reply to; bind it to an interface");
+	else
+		return comp_peer_by_name(engine, &name);
+	return NULL;
+}
+
+/* An endpoint counts its streams up from a random number. */
+static bool comes_after(uint64_t stream, uint64_t other)
+{
+	return stream - other <= UINT32_MAX;
+}
+
+/*
+ * Our own stream goes on if the peer has forgotten none of it. Were every new stream answered
+ * with a new one, two that crossed would never stop.
+ */
+static void end_old_stream(struct comp_peer *peer, const struct comp_hello *hello)
+{
+	bool was_open = peer->inflow == COMP_INFLOW_OPEN && !peer->retired;
+	bool restarted = was_open && !comes_after(hello->hdr.stream, peer->rx_stream);
+
+	if (restarted || hello->dropped == peer->tx_stream) {
+		comp_peer_note_loss(peer);
+		comp_peer_reset(peer, FI_ECONNRESET);
+	} else if (peer->fault) {
+		comp_peer_reset(peer, peer->fault);
+	} else if (was_open) {
+		comp_peer_forget_theirs(peer, FI_ECONNRESET);
+	}
+	if (peer->inflow != COMP_INFLOW_NONE) {
+		comp_hash_remove(&peer->engine->peers_by_stream, &peer->by_stream);
+		drop_early(peer->engine, peer->rx_stream);
+	}
+}
+
+/* A PING opens a stream too, in case its HELLO was lost or went to an earlier endpoint. */
+static struct comp_peer *open_stream(struct comp_engine *engine, const struct comp_hello *hello,
+				     size_t len)
+{
+	struct comp_peer *peer = peer_of_hello(engine, hello, len);
+
+	if (!peer ||
+	    (peer->inflow != COMP_INFLOW_NONE && comes_after(peer->rx_stream, hello->hdr.stream)))
+		return NULL;
+	end_old_stream(peer, hello);
+	comp_hash_insert(&engine->peers_by_stream, &peer->by_stream, hello->hdr.stream);
+	peer->inflow = COMP_INFLOW_OPEN;
+	peer->retired = false;
+	peer->checked = hello->hdr.checked;
+	peer->rx_stream = hello->hdr.stream;
+	peer->rx_seq = hello->hdr.type == COMP_PKT_HELLO ? hello->hdr.seq : 0;
+	peer->gap_seconds = 0;
+	peer->meter = (struct comp_meter){ 0 };
+	return peer;
+}
+
+static void dispatch(struct comp_peer *peer, const struct comp_hdr *hdr, size_t len)
+{
+	if (hdr->checked != peer->checked) {
+		comp_peer_lose_messages(peer, FI_ECRC, "one of its packets was damaged");
+		return;
+	}
+	peer->rx_seq++;
+	peer->gap_seconds = 0;
+	peer->credit += hdr->credit;
+	comp_feedback_take(peer, hdr);
+	if (hdr->flags & COMP_FLAG_FENCE)
+		comp_chunk_finish_decodes(peer->engine);
+	if (hdr->type >= COMP_PKT_TYPES || len < packet_types[hdr->type].min_len ||
+	    !packet_types[hdr->type].handle(peer, hdr, len))
+		comp_peer_lose_messages(peer, FI_EIO, "it sent a malformed packet");
+}
+
 static void lose(struct comp_engine *engine, uint64_t stream, const char *why)
 {
 	struct comp_peer *peer = peer_of_stream(engine, stream);
 
 	if (peer && peer->inflow == COMP_INFLOW_OPEN)
-		comp_peer_fault(peer, FI_EIO, why);
+		comp_peer_lose_messages(peer, FI_EIO, why);
 }
 
 /* ofi_rxm completes a small packet before a large one that it is still fetching. */
@@ -183,6 +226,38 @@ static bool is_listening(const struct comp_peer *peer)
 	return peer->inflow == COMP_INFLOW_OPEN && !peer->fault;
 }
 
+/* Even the stream's name may be wrong, and then the gap that it leaves shows later. */
+static void reject_damaged(struct comp_engine *engine, struct comp_peer *peer)
+{
+	if (peer && is_listening(peer))
+		comp_peer_lose_messages(peer, FI_ECRC, "one of its packets was damaged");
+	else
+		comp_engine_alarm(engine, FI_ECRC);
+}
+
+/* Tells a peer that carries on with a broken stream to start again. */
+static void repeat_refusal(struct comp_peer *peer, const struct comp_hdr *hdr)
+{
+	if (peer->fault || hdr->type == COMP_PKT_BYE)
+		return;
+	if (!peer->greeted)
+		comp_peer_greet(peer);
+	else if (hdr->type == COMP_PKT_PING && TAILQ_EMPTY(&peer->outbox))
+		comp_peer_ping(peer, COMP_FLAG_REPLY);
+}
+
+/* A ping does not show that the peer hears us, so it leaves our own pings running. */
+static void note_heard(struct comp_peer *peer, const struct comp_hdr *hdr)
+{
+	if (hdr->type != COMP_PKT_PING) {
+		peer->silent_seconds = peer->pinged_seconds = 0;
+		return;
+	}
+	peer->engine->pinged = true;
+	peer->pinged |= !(hdr->flags & COMP_FLAG_REPLY);
+	peer->pinged_past_gap |= hdr->seq != peer->rx_seq;
+}
+
 void comp_inflow_take(struct comp_engine *engine, const void *packet, size_t len)
 {
 	const struct comp_hdr *hdr = packet;
@@ -195,24 +270,24 @@ void comp_inflow_take(struct comp_engine *engine, const void *packet, size_t len
 		return;
 	}
 	peer = peer_of_stream(engine, hdr->stream);
-	if (!peer && hdr->type == COMP_PKT_HELLO) {
+	if (hdr->checked && !comp_checksum_strip(packet, &len)) {
+		reject_damaged(engine, peer);
+		return;
+	}
+	if (!peer && (hdr->type == COMP_PKT_HELLO || hdr->type == COMP_PKT_PING)) {
 		peer = open_stream(engine, packet, len);
 		if (!peer)
 			return;
 	}
 	if (peer && !is_listening(peer)) {
-		/* Our new HELLO tells a peer that carries on regardless to start again. */
-		if (!peer->fault && hdr->type != COMP_PKT_BYE)
-			comp_peer_greet(peer);
+		repeat_refusal(peer, hdr);
 		return;
 	}
 	if (peer) {
-		peer->silent_seconds = 0;
+		note_heard(peer, hdr);
 		comp_feedback_measure(peer, hdr, len);
 	}
 	if (!peer || hdr->seq != peer->rx_seq) {
-		if (peer && hdr->type == COMP_PKT_PING && ++peer->early_pings > EARLY_PINGS_MAX)
-			comp_peer_fault(peer, FI_EIO, "one of its packets was lost");
 		keep_early(engine, hdr, len);
 		return;
 	}

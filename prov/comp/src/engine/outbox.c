@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "engine/checksum.h"
 #include "engine/chunk.h"
 #include "engine/feedback.h"
 
@@ -59,25 +60,38 @@ static struct comp_packet *control_packet(struct comp_peer *peer, enum comp_pack
 	return packet;
 }
 
-void comp_peer_greet(struct comp_peer *peer)
+static void introduce(const struct comp_peer *peer, struct comp_hello *hello)
 {
-	struct comp_packet *packet;
-	struct comp_hello *hello;
-
-	if (peer->greeted)
-		return;
-	packet = control_packet(peer, COMP_PKT_HELLO, sizeof(*hello));
-	if (!packet)
-		return;
-	hello = (struct comp_hello *)packet->data;
 	hello->magic = COMP_WIRE_MAGIC;
 	hello->version = COMP_WIRE_VERSION;
 	hello->dropped = peer->inflow == COMP_INFLOW_BROKEN ? peer->rx_stream : 0;
 	hello->name_len = peer->engine->name.len;
 	memcpy(hello->name, peer->engine->name.bytes, sizeof(hello->name));
+}
+
+void comp_peer_greet(struct comp_peer *peer)
+{
+	struct comp_packet *packet;
+
+	if (peer->greeted)
+		return;
+	packet = control_packet(peer, COMP_PKT_HELLO, sizeof(struct comp_hello));
+	if (!packet)
+		return;
+	introduce(peer, (struct comp_hello *)packet->data);
 	TAILQ_INSERT_TAIL(&peer->outbox, packet, entry);
 	peer->greeted = true;
 	comp_peer_activate(peer);
+}
+
+void comp_peer_ping(struct comp_peer *peer, uint8_t flags)
+{
+	struct comp_hello *ping = comp_peer_control(peer, COMP_PKT_PING, sizeof(*ping));
+
+	if (!ping)
+		return;
+	ping->hdr.flags = flags;
+	introduce(peer, ping);
 }
 
 void comp_peer_enqueue(struct comp_packet *packet, struct comp_op *op)
@@ -159,6 +173,7 @@ static int transmit(struct comp_peer *peer, struct comp_packet *packet)
 {
 	struct comp_link *link = &peer->engine->link;
 	struct comp_hdr *hdr = (struct comp_hdr *)packet->data;
+	struct iovec head = { packet->data, packet->len };
 	int ret;
 
 	if (peer->link_addr == FI_ADDR_NOTAVAIL) {
@@ -172,12 +187,17 @@ static int transmit(struct comp_peer *peer, struct comp_packet *packet)
 	hdr->credit = MIN(peer->credit_owed, UINT8_MAX);
 	hdr->seq = peer->tx_seq;
 	hdr->stream = peer->tx_stream;
-	ret = comp_link_send(link, peer->link_addr, (struct iovec){ packet->data, packet->len },
-			     packet->data_mr, packet->tail, packet);
+	if (peer->engine->settings.checksum) {
+		hdr->checked = true;
+		comp_checksum_put(packet->data, packet->len, packet->data + packet->len);
+		head.iov_len += COMP_CHECKSUM_SIZE;
+	}
+	ret = comp_link_send(link, peer->link_addr, head, packet->data_mr, packet->tail, packet);
 	if (ret)
 		return ret;
 	peer->credit_owed -= hdr->credit;
 	peer->tx_seq++;
+	packet->len = head.iov_len;
 	return 0;
 }
 
@@ -234,7 +254,7 @@ void comp_peer_packet_done(struct comp_packet *packet, size_t len, int error)
 		if (error && packet->stream == peer->tx_stream)
 			comp_peer_note_loss(peer);
 	}
-	if (error && packet->stream == peer->tx_stream)
+	if (error && packet->stream == peer->tx_stream && !packet->cancelled)
 		comp_peer_fault(peer, error, "a transfer failed");
 	/* The application did not cancel anything: its peer went away. */
 	comp_peer_drop(packet, error == FI_ECANCELED ? FI_ECONNRESET : error);

@@ -25,6 +25,7 @@ struct comp_packet {
 	enum comp_packet_role role;
 	bool bulk; /* counts against the peer's window */
 	bool coded;
+	bool cancelled;
 	size_t len;
 	struct iovec tail; /* application memory */
 	struct fid_mr *tail_mr;

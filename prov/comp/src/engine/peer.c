@@ -16,22 +16,28 @@ static void start_stream(struct comp_peer *peer)
 	peer->tx_stream = ++engine->last_stream;
 	peer->tx_seq = 0;
 	peer->greeted = peer->connected = peer->refused = false;
-	peer->credit = peer->credit_window = COMP_CREDIT_FIRST;
-	peer->credit_held = peer->credit_owed = 0;
-	peer->silent_seconds = peer->refused_seconds = peer->early_pings = 0;
+	peer->credit = COMP_CREDIT_FIRST;
+	peer->silent_seconds = peer->refused_seconds = 0;
 	comp_feedback_reset(peer);
+}
+
+static struct comp_peer *find(const struct comp_engine *engine, const struct comp_name *name)
+{
+	comp_hash_for_each(node, &engine->peers_by_name, comp_name_key(name)) {
+		struct comp_peer *peer = container_of(node, struct comp_peer, by_name);
+
+		if (!memcmp(peer->name.bytes, name->bytes, sizeof(name->bytes)))
+			return peer;
+	}
+	return NULL;
 }
 
 struct comp_peer *comp_peer_by_name(struct comp_engine *engine, const struct comp_name *name)
 {
-	uint64_t key = comp_name_key(name);
-	struct comp_peer *peer;
+	struct comp_peer *peer = find(engine, name);
 
-	comp_hash_for_each(node, &engine->peers_by_name, key) {
-		peer = container_of(node, struct comp_peer, by_name);
-		if (!memcmp(peer->name.bytes, name->bytes, sizeof(name->bytes)))
-			return peer;
-	}
+	if (peer)
+		return peer;
 	peer = calloc(1, sizeof(*peer));
 	if (!peer)
 		return NULL;
@@ -45,10 +51,11 @@ struct comp_peer *comp_peer_by_name(struct comp_engine *engine, const struct com
 	TAILQ_INIT(&peer->outbox);
 	TAILQ_INIT(&peer->sent);
 	TAILQ_INIT(&peer->posted);
+	peer->credit_window = COMP_CREDIT_FIRST;
 	peer->lost_stream = engine->last_stream;
 	start_stream(peer);
 	TAILQ_INSERT_TAIL(&engine->peers, peer, entry);
-	comp_hash_insert(&engine->peers_by_name, &peer->by_name, key);
+	comp_hash_insert(&engine->peers_by_name, &peer->by_name, comp_name_key(name));
 	return peer;
 }
 
@@ -102,11 +109,14 @@ fi_addr_t comp_peer_source(struct comp_peer *peer)
  */
 void comp_engine_forget_address(struct comp_engine *engine, fi_addr_t index)
 {
-	struct comp_peer *peer;
+	struct comp_name name;
+	struct comp_peer *peer =
+		comp_addresses_get(engine->addresses, index, &name) ? NULL : find(engine, &name);
 
-	if (comp_peer_by_index(engine, index, &peer))
+	if (!peer)
 		return;
-	engine->peers_by_index[index] = NULL;
+	if (index < engine->index_count)
+		engine->peers_by_index[index] = NULL;
 	peer->index = FI_ADDR_NOTAVAIL;
 	peer->greeted = peer->connected = false;
 	peer->retired = true;
@@ -132,6 +142,25 @@ void comp_peer_fault(struct comp_peer *peer, int error, const char *why)
 	comp_peer_activate(peer);
 }
 
+void comp_engine_alarm(struct comp_engine *engine, int error)
+{
+	struct comp_completion alarm = { .entry.flags = FI_RECV,
+					 .source = FI_ADDR_NOTAVAIL,
+					 .error = error };
+
+	if (engine->rx_queue)
+		comp_queue_push(engine->rx_queue, &alarm);
+	comp_counter_count(engine->counters[comp_direction_index(FI_RECV)], error);
+}
+
+/* Their sends may have completed, and then later messages would take their receives unnoticed. */
+void comp_peer_lose_messages(struct comp_peer *peer, int error, const char *why)
+{
+	if (!peer->fault)
+		comp_engine_alarm(peer->engine, error);
+	comp_peer_fault(peer, error, why);
+}
+
 void comp_peer_note_loss(struct comp_peer *peer)
 {
 	peer->lost = true;
@@ -148,23 +177,32 @@ static void end_all(struct comp_op_list *ops, int error)
 	}
 }
 
-void comp_peer_reset(struct comp_peer *peer, int error)
+void comp_peer_forget_theirs(struct comp_peer *peer, int error)
 {
 	struct comp_engine *engine = peer->engine;
 	struct comp_packet *packet;
 
-	comp_peer_settle(peer);
-	end_all(&peer->mine, error);
 	end_all(&peer->theirs, error);
-	comp_peer_drop_all(&peer->outbox, error);
 	/* These keep their operations open until the link lets go of the application's memory. */
 	TAILQ_FOREACH(packet, &peer->posted, entry) {
-		if (engine->link.ep)
+		if (engine->link.ep && !packet->cancelled)
 			comp_link_cancel(&engine->link, packet);
+		packet->cancelled = true;
 	}
+	engine->credit_lent -= peer->credit_window - COMP_CREDIT_FIRST;
+	peer->credit_window = COMP_CREDIT_FIRST;
+	peer->credit_held = peer->credit_owed = 0;
+	peer->era++;
+}
+
+void comp_peer_reset(struct comp_peer *peer, int error)
+{
+	comp_peer_settle(peer);
+	end_all(&peer->mine, error);
+	comp_peer_forget_theirs(peer, error);
+	comp_peer_drop_all(&peer->outbox, error);
 	if (peer->inflow == COMP_INFLOW_OPEN)
 		peer->inflow = COMP_INFLOW_BROKEN;
-	engine->credit_lent -= peer->credit_window - COMP_CREDIT_FIRST;
 	peer->fault = 0;
 	start_stream(peer);
 }

@@ -40,6 +40,8 @@ struct comp_peer {
 	enum comp_inflow_state inflow;
 	uint64_t rx_stream;
 	uint32_t rx_seq;
+	uint32_t era; /* how often its operations were forgotten */
+	bool checked; /* its stream has checksums */
 	bool retired; /* its address was removed, so another endpoint may take it over */
 	size_t credit_window, credit_held, credit_owed; /* the peer's, in units */
 
@@ -52,7 +54,8 @@ struct comp_peer {
 
 	bool lost;	      /* the connection has ended, and the link has taken nothing since */
 	uint64_t lost_stream; /* ours at that time */
-	unsigned int silent_seconds, refused_seconds, stranded_seconds, early_pings;
+	unsigned int silent_seconds, refused_seconds, stranded_seconds, pinged_seconds, gap_seconds;
+	bool pinged, pinged_past_gap; /* since the last watch */
 };
 
 int comp_peer_by_index(struct comp_engine *engine, fi_addr_t index, struct comp_peer **peer);
@@ -65,8 +68,12 @@ fi_addr_t comp_peer_source(struct comp_peer *peer);
 void comp_peer_activate(struct comp_peer *peer);
 /* Safe anywhere, since the reset itself waits for the next pump. */
 void comp_peer_fault(struct comp_peer *peer, int error, const char *why);
+/* The same, where messages are lost that no operation of ours knows of. */
+void comp_peer_lose_messages(struct comp_peer *peer, int error, const char *why);
 /* The connection that carried the present stream has ended. Call it before the reset. */
 void comp_peer_note_loss(struct comp_peer *peer);
+/* Fails what the peer began, and takes back its credit. */
+void comp_peer_forget_theirs(struct comp_peer *peer, int error);
 /* Fails all that is open with the peer, and starts a new stream to it. */
 void comp_peer_reset(struct comp_peer *peer, int error);
 
@@ -83,6 +90,7 @@ void comp_peer_drop_all(struct comp_packet_list *packets, int error);
 void *comp_peer_control(struct comp_peer *peer, enum comp_packet_type type, size_t len);
 void comp_peer_ack(struct comp_peer *peer, uint64_t id, uint8_t flags, int error);
 void comp_peer_greet(struct comp_peer *peer);
+void comp_peer_ping(struct comp_peer *peer, uint8_t flags);
 
 /* Hands the link as much of the outbox as it takes. */
 void comp_peer_flush(struct comp_peer *peer);

@@ -12,6 +12,8 @@
 #define PING_AFTER_SECONDS 3
 /* tcp and ofi_rxm answer a lost connection by refusing packets while they retry for ever. */
 #define REFUSED_SECONDS_MAX 6
+/* A peer that pings past a gap for this long has been running, so the gap is a loss. */
+#define GAP_SECONDS_MAX 5
 /* Time for the link to fail by itself the packets that a lost connection was carrying. */
 #define STRANDED_SECONDS 3
 
@@ -57,6 +59,29 @@ static void watch_stranded(struct comp_peer *peer)
 	}
 }
 
+/*
+ * Pings reveal a lost packet by arriving past the gap. A peer that keeps pinging is answered, since
+ * it may be our last packet that was lost. Seconds count and not pings, as those that pile up while
+ * we compute all overtake one fetch.
+ */
+static void watch_pings(struct comp_peer *peer)
+{
+	bool may_ping = !link_would_tell(peer) && TAILQ_EMPTY(&peer->outbox);
+
+	if (peer->pinged_past_gap && ++peer->gap_seconds > GAP_SECONDS_MAX)
+		comp_peer_fault(peer, FI_EIO, "one of its packets was lost");
+	if (TAILQ_EMPTY(&peer->mine) && TAILQ_EMPTY(&peer->theirs))
+		peer->silent_seconds = 0;
+	else
+		peer->silent_seconds++;
+	peer->pinged_seconds += peer->pinged;
+	if (may_ping && peer->silent_seconds >= PING_AFTER_SECONDS)
+		comp_peer_ping(peer, 0);
+	else if (may_ping && peer->pinged && peer->pinged_seconds >= PING_AFTER_SECONDS)
+		comp_peer_ping(peer, COMP_FLAG_REPLY);
+	peer->pinged = peer->pinged_past_gap = false;
+}
+
 static void watch(struct comp_peer *peer)
 {
 	bool stuck = peer->refused && refusal_means_loss(peer);
@@ -68,11 +93,7 @@ static void watch(struct comp_peer *peer)
 		peer->stranded_seconds = STRANDED_SECONDS;
 	}
 	watch_stranded(peer);
-	if (TAILQ_EMPTY(&peer->mine) && TAILQ_EMPTY(&peer->theirs))
-		peer->silent_seconds = 0;
-	else if (++peer->silent_seconds >= PING_AFTER_SECONDS && !link_would_tell(peer) &&
-		 TAILQ_EMPTY(&peer->outbox))
-		comp_peer_control(peer, COMP_PKT_PING, sizeof(struct comp_hdr));
+	watch_pings(peer);
 }
 
 /* Counts the seconds in which it ran, so time that the application spends elsewhere is free. */
@@ -83,6 +104,7 @@ static void watch_peers(struct comp_engine *engine)
 	if (engine->arrival.at - engine->watched_at < COMP_SECOND)
 		return;
 	engine->watched_at = engine->arrival.at;
+	engine->pinged = false;
 	TAILQ_FOREACH(peer, &engine->peers, entry)
 		watch(peer);
 }
@@ -117,7 +139,7 @@ void comp_engine_progress(struct comp_engine *engine)
 		comp_link_repost(&engine->link, event->slot);
 	}
 	comp_chunk_poll_decodes(engine);
-	if (!count && (engine->peer_ops || !TAILQ_EMPTY(&engine->active)))
+	if (!count && (engine->peer_ops || engine->pinged || !TAILQ_EMPTY(&engine->active)))
 		watch_peers(engine);
 	comp_engine_pump(engine);
 }

@@ -14,8 +14,8 @@
 /* A message as far as its first packet tells. If unexpected, its payload follows it. */
 struct comp_message {
 	struct comp_match match;
-	uint8_t flags;	 /* of the packet */
-	uint64_t stream; /* ours to the peer on arrival; another one means a reset since */
+	uint8_t flags; /* of the packet */
+	uint32_t era;  /* the peer's on arrival; another one means that the sender has given up */
 	uint64_t id, data;
 	size_t size, direct_len;
 	struct comp_payload payload;
@@ -53,7 +53,7 @@ void comp_receive_chunk(struct comp_op *op, const struct comp_payload *payload)
 static void deliver(struct comp_op *op, const struct comp_message *message)
 {
 	struct comp_peer *peer = message->match.peer;
-	bool same_stream = message->stream == peer->tx_stream;
+	bool same_stream = message->era == peer->era;
 	size_t direct_len = 0;
 
 	comp_op_set_state(op, COMP_OP_RECEIVING);
@@ -157,7 +157,7 @@ static void arrive(struct comp_peer *peer, struct comp_message *message)
 	int ret;
 
 	message->match.peer = peer;
-	message->stream = peer->tx_stream;
+	message->era = peer->era;
 	if (!(message->flags & COMP_FLAG_TAGGED))
 		message->match.tag = 0;
 	posted = comp_match_find_receive(comp_matcher_for(engine, completion_flags(message)),
@@ -167,7 +167,7 @@ static void arrive(struct comp_peer *peer, struct comp_message *message)
 	else
 		ret = keep(engine, message);
 	if (ret)
-		comp_peer_fault(peer, -ret, "cannot take a message");
+		comp_peer_lose_messages(peer, -ret, "cannot take a message");
 }
 
 bool comp_on_eager(struct comp_peer *peer, const void *packet, size_t len)
@@ -179,7 +179,10 @@ bool comp_on_eager(struct comp_peer *peer, const void *packet, size_t len)
 		.flags = eager->hdr.flags & (COMP_FLAG_TAGGED | COMP_FLAG_CQ_DATA),
 		.data = eager->data,
 		.size = size,
-		.payload = { comp_codec_by_id(COMP_CODEC_NONE), size, eager + 1, size },
+		.payload = { .codec = comp_codec_by_id(COMP_CODEC_NONE),
+			     .plain_len = size,
+			     .bytes = eager + 1,
+			     .len = size },
 	};
 
 	if (size > COMP_EAGER_MAX)

@@ -271,6 +271,7 @@ int comp_transmit_begin(struct comp_engine *engine, const struct comp_request *r
 		return ret;
 	op->size = op->limit = op->buffer.len;
 	op->id = ++engine->last_id;
+	op->no_direct = engine->settings.checksum;
 	/* Only the target can say whether a remote access was allowed. */
 	op->ack = !(op->flags & FI_SEND) || op->flags & ACKED_LEVELS;
 	comp_op_attach(op, peer);

@@ -17,6 +17,8 @@
 /* Payloads up to this size need neither credit nor a codec. */
 #define COMP_EAGER_MAX 4096
 #define COMP_HEADER_MAX 192
+/* XXH3, 64 bits. The longest header leaves room for two. */
+#define COMP_CHECKSUM_SIZE 8
 #define COMP_PACKET_MAX (COMP_HEADER_MAX + COMP_CHUNK_MAX)
 
 /* Credit lets a sender complete a one-packet message without hearing from the receiver. */
@@ -54,7 +56,8 @@ enum comp_packet_flag {
 
 struct comp_hdr {
 	uint8_t mark;
-	uint8_t type;
+	uint8_t type : 7;
+	uint8_t checked : 1; /* a checksum of all the rest ends the packet */
 	uint8_t flags;
 	uint8_t credit; /* units returned to the packet's receiver */
 	uint32_t seq;
@@ -75,9 +78,11 @@ struct comp_hdr {
 struct comp_chunk {
 	uint32_t plain_len;
 	uint8_t codec;
-	uint8_t zero[3];
+	uint8_t checked; /* a checksum of the plain bytes ends the payload */
+	uint8_t zero[2];
 };
 
+/* HELLO and PING */
 struct comp_hello {
 	struct comp_hdr hdr;
 	uint32_t magic;

@@ -1,0 +1,178 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Peers that stall, close, die and come back, under each habit of the providers below. */
+#include "model.h"
+#include "trials.h"
+
+#define KIB ((size_t)1024)
+#define FETCH_SIZE (16 * KIB)
+#define LARGE (600 * KIB)
+/* Longer than all of comp's timeouts in a row. */
+#define LONG_SECONDS 60
+
+static const struct settings packing = { "pack", "256k", "4M", "0" };
+
+static bool succeeded(const struct op *op)
+{
+	return op->done && !op->error;
+}
+
+static void check_transfer(size_t from, size_t to)
+{
+	struct op *recv = post_receive(to, from, FI_TAGGED, 99, 0, LARGE);
+	struct op *send = post_send(from, to, FI_TAGGED, 99, LARGE);
+
+	world_settle();
+	check(succeeded(send) && succeeded(recv));
+}
+
+/* Messages that wait for their receives must not keep a later one from being sent. */
+static void last_tag_first(void)
+{
+	const size_t count = 300;
+	struct op *last;
+
+	model_begin((struct settings){ .codec = "none" });
+	for (size_t tag = 1; tag <= count; tag++) {
+		post_send(0, 1, FI_TAGGED, tag, 300 * KIB);
+		world_poll(0);
+	}
+	last = post_receive(1, 0, FI_TAGGED, count, 0, LARGE);
+	world_settle();
+	check(succeeded(last));
+	model_end();
+}
+
+/* What was open with a dead peer fails, even if another endpoint has taken over its address. */
+static void killed_peer(void)
+{
+	bool revived = below(2);
+	struct op *sends[3], *recv;
+
+	world_disturb();
+	lower->refuses_dead = below(2);
+	model_begin((struct settings){ 0 });
+	sends[0] = post_send(0, 1, FI_TAGGED, 1, PAYLOAD_MAX);
+	sends[1] = post_send(0, 2, FI_TAGGED, 1, PAYLOAD_MAX);
+	post_send(1, 0, FI_TAGGED, 1, PAYLOAD_MAX);
+	world_settle();
+	nodes[1].stalled = true;
+	sends[2] = post_send(0, 1, FI_TAGGED, 2, PAYLOAD_MAX);
+	world_settle();
+	world_kill(1);
+	if (revived)
+		world_revive(1);
+	recv = post_receive(0, 1, FI_TAGGED, 1, 0, PAYLOAD_MAX);
+	world_wait(LONG_SECONDS);
+	check(sends[0]->error && sends[2]->error && recv->error && !sends[1]->done);
+	recv = post_receive(2, 0, FI_TAGGED, 1, 0, PAYLOAD_MAX);
+	world_settle();
+	check(succeeded(sends[1]) && succeeded(recv));
+	if (!revived)
+		world_revive(1);
+	model_check_recovery();
+	model_end();
+}
+
+static void goodbye_from_a_silent_peer(void)
+{
+	struct op *send;
+
+	lower->refuses_dead = true;
+	model_begin(packing);
+	send = post_send(0, 1, FI_TAGGED, 1, LARGE);
+	world_settle();
+	world_close_node(1);
+	lower->faults++;
+	world_settle();
+	check(send->error == FI_ECONNRESET);
+
+	send = post_send(0, 1, FI_TAGGED, 1, LARGE);
+	world_wait(LONG_SECONDS);
+	check(send->error == FI_ECONNRESET);
+	model_end();
+}
+
+static void check_survives_stall(size_t stalled, size_t waiting)
+{
+	struct op *send = post_send(0, waiting, FI_TAGGED, 1, LARGE), *recv;
+
+	world_wait(LONG_SECONDS);
+	nodes[stalled].stalled = false;
+	recv = post_receive(waiting, 0, FI_TAGGED, 1, 0, LARGE);
+	world_settle();
+	check(succeeded(send) && succeeded(recv));
+}
+
+/* Pings alone use up the window. */
+static void flow_control_is_not_death(void)
+{
+	lower->window = 8;
+	model_begin(packing);
+	check_transfer(0, 1);
+	nodes[1].stalled = true;
+	check_survives_stall(1, 1);
+	model_end();
+}
+
+/* On waking, the peer sees a minute of pings before the large packet that came first. */
+static void piled_up_pings_are_not_a_loss(void)
+{
+	lower->fetch_size = FETCH_SIZE;
+	model_begin((struct settings){ "none", "256k", "32M", "0" });
+	check_transfer(0, 1);
+	nodes[1].stalled = true;
+	check_survives_stall(1, 1);
+	model_end();
+}
+
+static void full_queue_is_not_death(void)
+{
+	lower->queue_size = 4;
+	lower->fetch_size = FETCH_SIZE;
+	model_begin((struct settings){ "none", "256k", "32M", "0" });
+	check_transfer(0, 1);
+	check_transfer(0, 2);
+	nodes[2].stalled = true;
+	for (size_t i = 0; i < lower->queue_size; i++)
+		post_send(0, 2, FI_TAGGED, 2, 2 * FETCH_SIZE);
+	check_survives_stall(2, 1);
+	model_end();
+}
+
+/* Each death strands a few chunks, and together they are more than the pool holds. */
+static void dead_peers_give_their_buffers_back(void)
+{
+	lower->fetch_size = FETCH_SIZE;
+	lower->refuses_dead = below(2);
+	lower->needs_registration = true;
+	model_begin(packing);
+	for (size_t round = 0; round < 8; round++) {
+		struct op *first;
+
+		model_check_recovery();
+		nodes[1].stalled = true;
+		first = ops + op_count;
+		for (size_t i = 0; i < 8; i++)
+			post_send(0, 1, FI_TAGGED, 1000, 200 * KIB);
+		world_settle();
+		world_kill(1);
+		world_wait(LONG_SECONDS);
+		for (struct op *op = first; op < ops + op_count; op++)
+			check(op->done);
+		check_transfer(0, 2);
+		world_revive(1);
+	}
+	model_end();
+}
+
+static const struct CMUnitTest trials[] = {
+	TRIAL(last_tag_first, .seeds = 1),
+	TRIAL(killed_peer, .seeds = 12, .lower_name = "tcp"),
+	TRIAL(goodbye_from_a_silent_peer, .seeds = 1),
+	TRIAL(flow_control_is_not_death, .seeds = 1),
+	TRIAL(piled_up_pings_are_not_a_loss, .seeds = 1),
+	TRIAL(full_queue_is_not_death, .seeds = 1, .lower_name = "tcp"),
+	TRIAL(dead_peers_give_their_buffers_back, .seeds = 2, .lower_name = "tcp"),
+};
+
+TRIALS_MAIN(trials)

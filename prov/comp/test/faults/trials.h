@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Reports trials through cmocka. A program's argument picks them by a pattern. */
+#ifndef FAULTS_TRIALS_H
+#define FAULTS_TRIALS_H
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "world.h"
+
+static inline void run_trial(void **state)
+{
+	assert_true(world_try(*state));
+}
+
+#define TRIAL(function, ...) \
+	{ \
+#function, run_trial, NULL, NULL, &(struct trial) \
+		{ \
+			.body = (function), __VA_ARGS__ \
+		} \
+	}
+
+#define TRIALS_MAIN(trials) \
+	int main(int argc, char **argv) \
+	{ \
+		if (argc > 1) \
+			cmocka_set_test_filter(argv[1]); \
+		return cmocka_run_group_tests(trials, NULL, NULL); \
+	}
+
+#endif /* FAULTS_TRIALS_H */

@@ -1,0 +1,351 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* A few comp endpoints over the faulty provider, in one process, on a clock of the test's own. */
+#include "world.h"
+
+#include <dlfcn.h>
+#include <netinet/in.h>
+#include <rdma/fi_cm.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/random.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#define NS_PER_SECOND 1000000000ULL
+#define WATCHDOG_SECONDS 60
+/* Enough that a completion which is delayed by chance has had its turn. */
+#define QUIET_ROUNDS 64
+#define GUARD 16
+#define GUARD_BYTE 0x3c
+#define STRETCH (300 * 1024)
+
+struct faulty *lower;
+faulty_put_fn *lower_put;
+struct node nodes[NODES];
+void (*world_listener)(size_t node, const struct fi_cq_err_entry *entry, fi_addr_t source);
+
+static uint64_t random_state, now_ns, step_ns;
+static struct settings fixed;
+static struct sockaddr_in names[NODES];
+static uint32_t payloads[3 * PAYLOAD_MAX / sizeof(uint32_t)];
+
+/* These two replace the C library's, so that a seed repeats exactly and timeouts cost nothing. */
+__attribute__((visibility("default"))) int clock_gettime(clockid_t clock, struct timespec *now)
+{
+	now_ns += step_ns;
+	*now = (struct timespec){ (time_t)(now_ns / NS_PER_SECOND),
+				  (long)(now_ns % NS_PER_SECOND) };
+	return 0;
+}
+
+__attribute__((visibility("default"))) int getentropy(void *buf, size_t len)
+{
+	for (size_t i = 0; i < len; i++)
+		((uint8_t *)buf)[i] = below(256);
+	return 0;
+}
+
+size_t below(size_t limit)
+{
+	return random_next(&random_state) % limit;
+}
+
+void world_fail(const char *file, int line, const char *condition)
+{
+	fprintf(stderr, "%s:%d: failed: %s\n", file, line, condition);
+	_exit(1);
+}
+
+/* Stretches of zeros and of a noisy ramp, and twice as much that no codec can shrink. */
+static void make_payloads(void)
+{
+	uint64_t state = 0;
+
+	for (size_t i = 0; i < sizeof(payloads) / sizeof(payloads[0]); i++) {
+		uint32_t noise = random_next(&state);
+		size_t kind = i * sizeof(payloads[0]) / STRETCH % 6;
+
+		payloads[i] = kind == 0 ? 0 : kind <= 2 ? i / 4 * 3 + noise % 2 : noise;
+	}
+}
+
+const uint8_t *some_payload(void)
+{
+	return (const uint8_t *)payloads + below(sizeof(payloads) - PAYLOAD_MAX);
+}
+
+void world_load(const char *lower_name)
+{
+	void *plugin = dlopen(BUILD_DIR "/prov/comp/test/faults/.libs/libfaulty-fi.so", RTLD_NOW);
+	char filter[FI_NAME_MAX];
+
+	check(plugin);
+	lower = dlsym(plugin, "faulty");
+	lower_put = (faulty_put_fn *)dlsym(plugin, "faulty_put");
+	check(lower && lower_put);
+	setenv("FI_PROVIDER_PATH",
+	       BUILD_DIR "/prov/comp/.libs:" BUILD_DIR "/prov/comp/test/faults/.libs", 1);
+	snprintf(filter, sizeof(filter), "comp;%s", lower_name);
+	setenv("FI_PROVIDER", filter, 1);
+	setenv("FAULTY_NAME", lower_name, 1);
+	make_payloads();
+}
+
+void world_reset(size_t seed)
+{
+	random_state = seed;
+	now_ns = NS_PER_SECOND;
+	step_ns = 1000;
+	*lower = (struct faulty){ .random = ~seed, .max_msg_size = SIZE_MAX, .queue_size = 2048 };
+}
+
+void world_disturb(void)
+{
+	lower->needs_registration = !below(3);
+	lower->max_msg_size = PICK(300 * 1024, SIZE_MAX);
+	lower->fetch_size = PICK(0, 16 * 1024);
+	lower->refuse = PICK(0, 20, 300);
+	lower->delay = PICK(0, 100, 500);
+	lower->reorder = PICK(0, 100, 500);
+}
+
+static void try_seeds(const struct trial *trial, volatile size_t *seed, size_t count)
+{
+	world_load(trial->lower_name ? trial->lower_name : "faulty");
+	for (size_t end = *seed + count; *seed < end; ++*seed) {
+		alarm(WATCHDOG_SECONDS);
+		world_reset(*seed);
+		trial->body();
+		world_close();
+		check(!lower->objects);
+	}
+}
+
+static size_t setting(const char *name, size_t fallback)
+{
+	const char *text = getenv(name);
+
+	return text ? strtoull(text, NULL, 0) : fallback;
+}
+
+/* In a child, so that the seed is known even if a sanitizer or the watchdog ends the run. */
+bool world_try(const struct trial *trial)
+{
+	size_t *seed = mmap(NULL, sizeof(*seed), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS,
+			    -1, 0);
+	size_t first = setting("COMP_TEST_SEED", 1);
+	size_t count = trial->seeds > 1 ? setting("COMP_TEST_SEEDS", trial->seeds) : 1;
+	int status;
+	pid_t child;
+
+	check(seed != MAP_FAILED);
+	*seed = first;
+	fflush(NULL);
+	child = fork();
+	if (!child) {
+		signal(SIGSEGV, SIG_DFL);
+		try_seeds(trial, seed, count);
+		exit(0);
+	}
+	check(child > 0 && waitpid(child, &status, 0) == child);
+	if (status && *seed < first + count)
+		fprintf(stderr, "repeat with COMP_TEST_SEED=%zu COMP_TEST_SEEDS=1\n", *seed);
+	else if (status)
+		fprintf(stderr, "failed at exit, after seeds %zu to %zu\n", first, *seed - 1);
+	munmap(seed, sizeof(*seed));
+	return !status;
+}
+
+static void pick_setting(const char *name, const char *given, const char *const *choices,
+			 size_t count)
+{
+	setenv(name, given ? given : choices[below(count)], 1);
+}
+
+static void open_node(size_t index)
+{
+	static const char *const codecs[] = { "auto", "auto", "none",  "pack",
+					      "lz4",  "zstd", "strong" };
+	static const char *const chunks[] = { "auto", "256k", "64k", "5001" };
+	static const char *const memories[] = { "4M", "32M" };
+	static const char *const speeds[] = { "auto", "1G" };
+	static const char *const checksums[] = { "0", "0", "0", "1" };
+	struct fi_info *hints = fi_allocinfo(), *info;
+	struct node *node = &nodes[index];
+	size_t len = sizeof(names[index]);
+
+	pick_setting("FI_OFI_COMP_CODEC", fixed.codec, codecs, COUNT(codecs));
+	pick_setting("FI_OFI_COMP_CHUNK_SIZE", fixed.chunk_size, chunks, COUNT(chunks));
+	pick_setting("FI_OFI_COMP_MAX_MEMORY", fixed.max_memory, memories, COUNT(memories));
+	pick_setting("FI_OFI_COMP_LINK_SPEED", NULL, speeds, COUNT(speeds));
+	pick_setting("FI_OFI_COMP_CHECKSUM", fixed.checksum, checksums, COUNT(checksums));
+	check(hints);
+	hints->caps = FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_DIRECTED_RECV | FI_SOURCE |
+		      FI_MULTI_RECV | FI_FENCE;
+	hints->ep_attr->type = FI_EP_RDM;
+	check(!fi_getinfo(FI_VERSION(1, 17), NULL, NULL, 0, hints, &info));
+	check(!fi_fabric(info->fabric_attr, &node->fabric, NULL));
+	check(!fi_domain(node->fabric, info, &node->domain, NULL));
+	check(!fi_av_open(node->domain, &(struct fi_av_attr){ .type = FI_AV_TABLE }, &node->av,
+			  NULL));
+	check(!fi_cq_open(node->domain, &(struct fi_cq_attr){ .format = FI_CQ_FORMAT_TAGGED },
+			  &node->cq, NULL));
+	check(!fi_cntr_open(node->domain, &(struct fi_cntr_attr){ .wait_obj = FI_WAIT_NONE },
+			    &node->cntr, NULL));
+	check(!fi_endpoint(node->domain, info, &node->ep, NULL));
+	check(!fi_ep_bind(node->ep, &node->av->fid, 0));
+	check(!fi_ep_bind(node->ep, &node->cq->fid, FI_TRANSMIT | FI_RECV));
+	check(!fi_ep_bind(node->ep, &node->cntr->fid, FI_SEND | FI_READ | FI_WRITE));
+	check(!fi_enable(node->ep));
+	check(!fi_getname(&node->ep->fid, &names[index], &len));
+	fi_freeinfo(info);
+	fi_freeinfo(hints);
+}
+
+static void introduce(size_t index)
+{
+	check(fi_av_insert(nodes[index].av, names, NODES, NULL, 0, NULL) == NODES);
+}
+
+void world_open(struct settings settings)
+{
+	fixed = settings;
+	for (size_t i = 0; i < NODES; i++)
+		open_node(i);
+	for (size_t i = 0; i < NODES; i++)
+		introduce(i);
+}
+
+void world_close_node(size_t index)
+{
+	struct node *node = &nodes[index];
+	uint64_t usual_step = step_ns;
+
+	if (!node->ep)
+		return;
+	/* Closing waits for peers, which cannot run meanwhile. */
+	step_ns = NS_PER_SECOND / 100;
+	check(!fi_close(&node->ep->fid));
+	step_ns = usual_step;
+	check(!fi_close(&node->cntr->fid));
+	check(!fi_close(&node->cq->fid));
+	check(!fi_close(&node->av->fid));
+	check(!fi_close(&node->domain->fid));
+	check(!fi_close(&node->fabric->fid));
+	*node = (struct node){ 0 };
+}
+
+void world_close(void)
+{
+	for (size_t i = 0; i < NODES; i++)
+		world_close_node(i);
+}
+
+void world_kill(size_t node)
+{
+	unsigned int delay = lower->delay;
+
+	lower->delay = FAULTY_ALWAYS;
+	world_close_node(node);
+	lower->delay = delay;
+	lower->faults++;
+}
+
+void world_revive(size_t node)
+{
+	open_node(node);
+	introduce(node);
+}
+
+void world_poll(size_t node)
+{
+	while (nodes[node].ep && !nodes[node].stalled) {
+		struct fi_cq_err_entry entry = { 0 };
+		fi_addr_t source = FI_ADDR_NOTAVAIL;
+		ssize_t ret = fi_cq_readfrom(nodes[node].cq, &entry, 1, &source);
+
+		if (ret == -FI_EAGAIN)
+			return;
+		if (ret == -FI_EAVAIL)
+			ret = fi_cq_readerr(nodes[node].cq, &entry, 0);
+		check(ret == 1);
+		world_listener(node, &entry, source);
+	}
+}
+
+void world_settle(void)
+{
+	for (size_t quiet = 0; quiet < QUIET_ROUNDS;) {
+		size_t moves = lower->moves;
+
+		for (size_t i = 0; i < NODES; i++)
+			world_poll(i);
+		quiet = moves == lower->moves ? quiet + 1 : 0;
+	}
+}
+
+void world_wait(size_t seconds)
+{
+	for (; seconds; seconds--) {
+		now_ns += NS_PER_SECOND;
+		world_settle();
+	}
+}
+
+void buffer_init(struct buffer *buffer, const void *bytes, size_t len, size_t max_count)
+{
+	buffer->len = len;
+	buffer->count = below(2) ? 1 : 1 + below(max_count);
+	for (size_t i = 0, at = 0; i < buffer->count; i++) {
+		size_t left = len - at, part = i + 1 == buffer->count ? left : below(left + 1);
+		char *base = malloc(GUARD + part + GUARD);
+
+		check(base);
+		memset(base, GUARD_BYTE, GUARD);
+		base += GUARD;
+		memset(base + part, GUARD_BYTE, GUARD);
+		if (bytes)
+			memcpy(base, (const char *)bytes + at, part);
+		else
+			memset(base, BLANK, part);
+		buffer->iov[i] = (struct iovec){ base, part };
+		at += part;
+	}
+}
+
+static bool is_all(const uint8_t *bytes, uint8_t value, size_t len)
+{
+	return !len || (*bytes == value && !memcmp(bytes, bytes + 1, len - 1));
+}
+
+bool buffer_holds(const struct buffer *buffer, const void *bytes, size_t len)
+{
+	for (size_t i = 0, at = 0; i < buffer->count; i++) {
+		const uint8_t *base = buffer->iov[i].iov_base;
+		size_t part = MIN(buffer->iov[i].iov_len, len - at);
+
+		if (memcmp(base, (const char *)bytes + at, part) != 0 ||
+		    !is_all(base + part, BLANK, buffer->iov[i].iov_len - part))
+			return false;
+		at += part;
+	}
+	return true;
+}
+
+void buffer_free(struct buffer *buffer)
+{
+	for (size_t i = 0; i < buffer->count; i++) {
+		uint8_t *base = buffer->iov[i].iov_base;
+
+		check(is_all(base - GUARD, GUARD_BYTE, GUARD));
+		check(is_all(base + buffer->iov[i].iov_len, GUARD_BYTE, GUARD));
+		/* A late read then gives wrong bytes, also where no sanitizer watches. */
+		explicit_bzero(base, buffer->iov[i].iov_len);
+		free(base - GUARD);
+	}
+	buffer->count = 0;
+}
