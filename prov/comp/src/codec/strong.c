@@ -79,7 +79,7 @@ static bool put_frame(struct comp_codec_state *state, const uint8_t *src, size_t
 
 	if (!encoder)
 		return false;
-	if (state->zstd_level <= 1)
+	if (state->zstd_level == 1)
 		tune_for_plane(encoder, src, len);
 	coded = ZSTD_compress2(encoder, dst + *pos, cap - *pos, src, len);
 	if (ZSTD_isError(coded))

@@ -149,9 +149,49 @@ static void pack_shrinks_each_kind(void **unused)
 		data_fill(kind, plain, COMP_CHUNK_MAX);
 		check_ratio(kind->name, COMP_CHUNK_MAX, kind->ratio);
 		check_ratio(kind->name, 4096, kind->ratio * 0.7);
-		memmove(plain + 3, plain, COMP_CHUNK_MAX - 3);
-		check_ratio(kind->name, COMP_CHUNK_MAX, kind->ratio * 0.7);
+		/* The same data, starting at each other byte of an element. */
+		for (size_t shift = 1; shift < kind->size; shift++) {
+			memmove(plain, plain + 1, COMP_CHUNK_MAX - 1);
+			check_ratio(kind->name, COMP_CHUNK_MAX - shift, kind->ratio * 0.95);
+		}
 	}
+}
+
+/* A message costs the same in one chunk or in several, and each of those decodes alone. */
+static void pack_keeps_its_mode_across_chunks(void **unused)
+{
+	const struct comp_codec *pack = comp_codec_by_name("pack");
+	const size_t part = COMP_CHUNK_MAX / 4;
+
+	random_rewind(false);
+	for (size_t i = 0; i < 40; i++) {
+		size_t whole, apart = 0;
+
+		data_fill_mixed(plain, COMP_CHUNK_MAX);
+		whole = pack->encode(state, plain, COMP_CHUNK_MAX, coded, ROOM);
+		for (size_t pos = 0; pos < COMP_CHUNK_MAX; pos += part) {
+			size_t len = pack->encode(state, plain + pos, part, coded, ROOM);
+
+			assert_int_equal(pack->decode(state, coded, len, decoded, part), 0);
+			assert_true(memcmp(decoded, plain + pos, part) == 0);
+			apart += len;
+		}
+		assert_int_equal(apart, whole);
+	}
+}
+
+/* Without a bitmap these zeros would leave the coded length much as it was. */
+static void pack_notices_zeros_setting_in(void **unused)
+{
+	const size_t dense = 3 * COMP_CHUNK_MAX / 32, len = COMP_CHUNK_MAX / 2;
+
+	random_rewind(true);
+	data_fill(data_kind_named("f32 weights"), plain, len);
+	for (size_t pos = dense; pos < len; pos += 4) {
+		if (random_below(3))
+			memset(plain + pos, 0, 4);
+	}
+	check_ratio("zeros after weights", len, 2.25);
 }
 
 static void pack_follows_a_change_of_kind(void **unused)
@@ -215,6 +255,42 @@ static void check_strong(const char *what)
 		fail_msg("%s: strong gives %zu, zstd %zu", what, strong, zstd);
 }
 
+static void strong_beats_pack(void **unused)
+{
+	static const char *const names[] = { "bf16 weights", "smooth f64", "xyz f32", "u8 image",
+					     "sorted i32" };
+
+	random_rewind(true);
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		size_t pack;
+
+		data_fill(data_kind_named(names[i]), plain, COMP_CHUNK_MAX);
+		pack = round_trip(comp_codec_by_name("pack"), COMP_CHUNK_MAX);
+		assert_in_range(round_trip(comp_codec_by_name("strong"), COMP_CHUNK_MAX), 1,
+				pack - pack / 25);
+	}
+}
+
+static void strong_takes_any_level(void **unused)
+{
+	static const int levels[] = { -3, 0, 3, 9 };
+	struct comp_codec_state *usual = state;
+
+	random_rewind(false);
+	for (size_t i = 0; i < ARRAY_SIZE(levels); i++) {
+		state = comp_codec_state_new(levels[i]);
+		assert_non_null(state);
+		for (int try = 0; try < 10; try++) {
+			size_t len = random_length(COMP_CHUNK_MAX);
+
+			data_fill_mixed(plain, len);
+			round_trip(comp_codec_by_name("strong"), len);
+		}
+		comp_codec_state_free(state);
+	}
+	state = usual;
+}
+
 static void strong_keeps_up_with_zstd(void **unused)
 {
 	random_rewind(true);
@@ -242,10 +318,14 @@ int main(void)
 		cmocka_unit_test(zstd_ignores_claimed_sizes),
 		cmocka_unit_test(strong_decodes_golden_stream),
 		cmocka_unit_test(pack_shrinks_each_kind),
+		cmocka_unit_test(pack_keeps_its_mode_across_chunks),
+		cmocka_unit_test(pack_notices_zeros_setting_in),
 		cmocka_unit_test(pack_follows_a_change_of_kind),
 		cmocka_unit_test(pack_refuses_noise_untouched),
 		cmocka_unit_test(estimate_is_near),
+		cmocka_unit_test(strong_beats_pack),
 		cmocka_unit_test(strong_keeps_up_with_zstd),
+		cmocka_unit_test(strong_takes_any_level),
 	};
 	int failed;
 

@@ -228,7 +228,7 @@ const struct data_kind data_kinds[] = {
 	{ "sparse f64", 8, sparse_f64, 12 },
 	{ "f32 after ReLU", 4, relu_f32, 2.05 },
 	{ "f32 weights", 4, weights_f32, 1.16 },
-	{ "bf16 weights", 2, weights_bf16, 1.39 },
+	{ "bf16 weights", 2, weights_bf16, 1.4 },
 	{ "f16 weights", 2, weights_f16, 1.1 },
 	{ "f32 widened to f64", 8, widened, 2.1 },
 	{ "smooth f64", 8, smooth_f64, 1.65 },
@@ -241,6 +241,16 @@ const struct data_kind data_kinds[] = {
 	{ "f64 with specials", 8, specials_f64, 1 },
 };
 const size_t data_kind_count = ARRAY_SIZE(data_kinds);
+
+const struct data_kind *data_kind_named(const char *name)
+{
+	const struct data_kind *kind = data_kinds;
+
+	while (kind < data_kinds + data_kind_count - 1 && strcmp(kind->name, name) != 0)
+		kind++;
+	assert_string_equal(kind->name, name);
+	return kind;
+}
 
 static void fill_from(const struct data_kind *kind, size_t offset, uint8_t *dst, size_t len)
 {

@@ -34,6 +34,7 @@ struct data_kind {
 extern const struct data_kind data_kinds[];
 extern const size_t data_kind_count;
 
+const struct data_kind *data_kind_named(const char *name);
 void data_fill(const struct data_kind *kind, uint8_t *dst, size_t len);
 /* One to three kinds end to end, each starting anywhere in an element. */
 void data_fill_mixed(uint8_t *dst, size_t len);

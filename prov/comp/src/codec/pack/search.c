@@ -324,17 +324,37 @@ static bool halves_alike(const struct search *search, const uint16_t *weights, u
 	return gap < total / 16;
 }
 
+static void raise_order(const struct search *search, struct trial *best)
+{
+	struct pack_mode mode = best->mode;
+
+	do
+		mode.order++;
+	while (mode.order <= PACK_ORDER_MAX && try_mode(search, mode, best));
+}
+
+/* Higher orders leave more quiet planes, which may show a skip that first differences hid. */
+static void revise_skip(const struct search *search, struct trial *best)
+{
+	struct pack_mode mode = best->mode;
+	unsigned int shift = find_skip(search, best->weights, mode.size);
+
+	mode.skip = (mode.skip + shift) % mode.size;
+	if (shift && !mode.zeros && try_mode(search, mode, best))
+		raise_order(search, best);
+}
+
 /* Starts from first differences, and tries higher orders and none. */
 static void find_order(const struct search *search, struct trial *best)
 {
 	struct pack_mode mode = best->mode;
 	unsigned int allowance;
 
-	do
-		mode.order++;
-	while (mode.order <= PACK_ORDER_MAX && try_mode(search, mode, best));
-	if (best->mode.order > 1)
+	raise_order(search, best);
+	if (best->mode.order > 1) {
+		revise_skip(search, best);
 		return;
+	}
 
 	/* Without differences the stride says nothing, so a smaller size may do as well. */
 	mode.order = 0;
@@ -369,10 +389,40 @@ static void try_alphabet(const struct search *search, struct trial *best)
 		*best = bytes;
 }
 
+/* A 1 in each byte that is zero. */
+static inline uint64_t zero_bytes(uint64_t word)
+{
+	const uint64_t ones = 0x0101010101010101, lows = 0x7f7f7f7f7f7f7f7f;
+
+	return ~(((word & lows) + lows) | word) >> 7 & ones;
+}
+
+/* The place, modulo 8, where runs of four zero bytes most often end. Fails if none ends. */
+static bool find_run_ends(const struct search *search, unsigned int *skip)
+{
+	const struct pack_sample *sample = &search->sample;
+	uint64_t ends = 0;
+	unsigned int most = 0;
+
+	for (size_t i = 0; i < 4 * (size_t)sample->rows; i++) {
+		const uint8_t *at = sample->first + i / 4 * sample->step + i % 4 * 8;
+		uint64_t before = pack_load(at - 1, 8) | pack_load(at - 2, 8) |
+				  pack_load(at - 3, 8) | pack_load(at - 4, 8);
+
+		ends += zero_bytes(before) & ~zero_bytes(pack_load(at, 8));
+	}
+	for (unsigned int place = 0; place < 8; place++, ends >>= 8) {
+		if ((ends & 0xff) > most) {
+			most = ends & 0xff;
+			*skip = place;
+		}
+	}
+	return most;
+}
+
 /* For each size, how many in 256 of the sample's elements are zero. */
 static void count_zeros(const struct search *search, unsigned int skip, unsigned int zeros[4])
 {
-	static const uint64_t ones = 0x0101010101010101, lows = 0x7f7f7f7f7f7f7f7f;
 	const struct pack_sample *sample = &search->sample;
 	uint64_t sums[4] = { 0 };
 
@@ -380,7 +430,7 @@ static void count_zeros(const struct search *search, unsigned int skip, unsigned
 	for (size_t i = 0; i < 2 * (size_t)sample->rows; i++) {
 		uint64_t word =
 			pack_load(sample->first + skip + i / 2 * sample->step + i % 2 * 16, 8);
-		uint64_t flags = ~(((word & lows) + lows) | word) >> 7 & ones;
+		uint64_t flags = zero_bytes(word);
 
 		sums[0] += flags;
 		flags &= flags >> 8 & 0x0001000100010001;
@@ -440,16 +490,17 @@ static void try_zeros(const struct search *search, struct pack_mode shape, unsig
 }
 
 /* Zeros blur the shape that differences show, so their own grain is tried as well. */
-static void find_zeros(const struct search *search, struct trial *best)
+static void try_grains(const struct search *search, struct pack_mode shape, unsigned int skip,
+		       const unsigned int zeros[4], struct trial *best)
 {
-	struct pack_mode shape = best->mode;
-	unsigned int zeros[4], grain = 3, log = pack_size_log(shape.size), skip = shape.skip;
+	unsigned int grain = 3, log = pack_size_log(shape.size);
 
-	count_zeros(search, shape.skip, zeros);
+	shape.skip = skip % shape.size;
 	while (grain && zeros[grain] < zeros[0] - zeros[0] / 16)
 		grain--;
 	/* So few elements are left that the sample's verdict on them is luck. */
-	if (grain && !shape.order && zeros[grain] >= 224 && zeros[grain] < 256)
+	if (grain && !best->mode.order && !best->mode.zeros && zeros[grain] >= 224 &&
+	    zeros[grain] < 256)
 		best->price = ~0U;
 	/* Each element pays a bit, so the smaller they are, the more must be zero. */
 	if (zeros[log] >= 8 + 48U / shape.size)
@@ -463,6 +514,34 @@ static void find_zeros(const struct search *search, struct trial *best)
 		shape.stride = 1;
 		try_zeros(search, shape, zeros[other], best);
 	}
+}
+
+/* Whether the zeros fall into whole elements better once the start moves by this many bytes. */
+static bool shift_helps(unsigned int shift, const unsigned int before[4],
+			const unsigned int after[4])
+{
+	/* So few elements are left that the counts differ by luck alone. */
+	if (before[3] >= 192)
+		return true;
+	if (shift % 4 == 0 && after[3] < after[2] - after[2] / 16)
+		return false;
+	return after[2] + after[3] > before[2] + before[3];
+}
+
+static void find_zeros(const struct search *search, struct trial *best)
+{
+	struct pack_mode shape = best->mode;
+	unsigned int zeros[4], shifted[4], skip = shape.skip;
+
+	count_zeros(search, skip, zeros);
+	/* They also hide where elements start, but show it by where they end. */
+	if (zeros[2] >= 16 && find_run_ends(search, &skip) && skip != shape.skip) {
+		count_zeros(search, skip, shifted);
+		if (shift_helps(skip - shape.skip, zeros, shifted))
+			try_grains(search, shape, skip, shifted, best);
+	}
+	if (!best->mode.zeros)
+		try_grains(search, shape, shape.skip, zeros, best);
 }
 
 size_t pack_search(const struct pack_form *form, const uint8_t *src, size_t len,
