@@ -106,7 +106,7 @@ int comp_chunk_poll_encode(struct comp_packet *packet)
 	seal(packet, job->codec, job->plain_len, job->coded_len);
 	if (packet->tried != COMP_CODEC_NONE)
 		comp_policy_note_fraction(&packet->peer->policy, packet->tried, job->plain_len,
-					  job->coded_len);
+					  job->coded_len, 0);
 	return 0;
 }
 

@@ -74,6 +74,10 @@ struct comp_engine {
 	int64_t watched_at;
 
 	struct comp_costs host_costs, device_costs;
+	struct {
+		size_t bytes;
+		int64_t time;
+	} link_work;		     /* not yet in host_costs */
 	struct comp_arrival arrival; /* of what the latest poll brought */
 	int64_t idle_at;	     /* when a poll last found nothing, if nothing was done since */
 };

@@ -13,8 +13,9 @@
 
 #define MARK_INTERVAL (20 * COMP_MS)
 #define FIRST_MARKS 4
-/* Below this, a send costs by the packet and not by the byte. */
-#define TIMED_SEND_MIN (64 * 1024)
+/* A poll that took longer than this did some work. */
+#define IDLE_POLL_NS 4000
+#define WORK_SAMPLE_BYTES (1024UL * 1024)
 
 void comp_feedback_reset(struct comp_peer *peer)
 {
@@ -25,7 +26,7 @@ void comp_feedback_reset(struct comp_peer *peer)
 	if (!bits && nic && nic->link_attr)
 		bits = nic->link_attr->speed;
 	comp_policy_init(&peer->policy, bits ? (double)bits / BITS_PER_SECOND : SPEED_GUESS,
-			 engine->settings.link_speed, comp_link_stalls(&engine->link));
+			 engine->settings.link_speed);
 	peer->marks = 0;
 	peer->acknowledged = 0;
 	peer->unreported = 0;
@@ -67,15 +68,47 @@ int64_t comp_feedback_stamp(struct comp_packet *packet)
 
 	hdr->timestamp = (comp_timestamp(now) & ~COMP_TIMESTAMP_CODED) | packet->coded;
 	hdr->received = (uint16_t)(meter->received / COMP_RECEIVED_UNIT);
-	hdr->speed = speed ? (uint16_t)MIN(speed + 1, COMP_SPEED_MAX) : 0;
+	hdr->speed = speed ? (uint16_t)MIN(MAX(speed + 0.5, 1), COMP_SPEED_MAX) : 0;
+	if (comp_meter_is_tested(meter))
+		hdr->speed |= COMP_SPEED_TESTED;
 	if (comp_meter_is_behind(meter))
 		hdr->speed |= COMP_SPEED_BEHIND;
 	return now;
 }
 
+static void note_link_work(struct comp_engine *engine, size_t len, int64_t time)
+{
+	engine->link_work.bytes += len;
+	engine->link_work.time += time;
+	if (engine->link_work.bytes < WORK_SAMPLE_BYTES)
+		return;
+	comp_costs_note_send(&engine->host_costs, engine->link_work.bytes, engine->link_work.time);
+	engine->link_work.bytes = engine->link_work.time = 0;
+}
+
+size_t comp_feedback_poll(struct comp_engine *engine, struct comp_link_event *events)
+{
+	/* Some links move a chunk when they are polled, and not when they are given it. */
+	int64_t start = engine->chunk_pool.used ? comp_now() : 0;
+	size_t count = comp_link_poll(&engine->link, events), received = 0;
+	int64_t now = comp_now();
+
+	engine->arrival =
+		(struct comp_arrival){ now, engine->link.slept ? 0 : now - engine->idle_at };
+	engine->link.slept = false;
+	engine->idle_at = count ? 0 : now;
+	if (start && now - start > IDLE_POLL_NS) {
+		for (size_t i = 0; i < count; i++)
+			received += events[i].slot ? events[i].len : 0;
+		note_link_work(engine, received, now - start);
+	}
+	return count;
+}
+
 void comp_feedback_sent(struct comp_packet *packet, int64_t stamped_at)
 {
 	struct comp_peer *peer = packet->peer;
+	struct comp_engine *engine = peer->engine;
 	size_t len = wire_len(packet);
 
 	packet->posted_at = stamped_at;
@@ -85,8 +118,8 @@ void comp_feedback_sent(struct comp_packet *packet, int64_t stamped_at)
 		return;
 	comp_policy_note_sent(&peer->policy, len, stamped_at);
 	peer->unreported += len;
-	if (len >= TIMED_SEND_MIN && packet->coded)
-		comp_costs_note_send(&peer->engine->host_costs, len, comp_now() - stamped_at);
+	if (engine->chunk_pool.used)
+		note_link_work(engine, len, comp_now() - stamped_at);
 }
 
 void comp_feedback_measure(struct comp_peer *peer, const struct comp_hdr *hdr, size_t len)
@@ -119,6 +152,7 @@ void comp_feedback_take(struct comp_peer *peer, const struct comp_hdr *hdr)
 	struct comp_feedback feedback = {
 		.in_flight = (size_t)MAX((int16_t)(sent - hdr->received), 0) * COMP_RECEIVED_UNIT,
 		.speed = (double)(hdr->speed & COMP_SPEED_MAX) / COMP_SPEED_SCALE,
+		.tested = hdr->speed & COMP_SPEED_TESTED,
 		.behind = hdr->speed & COMP_SPEED_BEHIND,
 	};
 

@@ -6,6 +6,9 @@
 
 #include "engine/peer.h"
 
+/* Polls the link, noting when its events came and what it cost. */
+size_t comp_feedback_poll(struct comp_engine *engine, struct comp_link_event *events);
+
 void comp_feedback_reset(struct comp_peer *peer);
 
 /* Before a chunk is queued: queues an empty packet too if the peer's meter needs one. */

@@ -22,13 +22,13 @@ static size_t stretch_len(struct comp_op *op, const char *run, size_t len, bool 
 	struct comp_policy *policy = &op->peer->policy;
 
 	len = MIN(len, MIN(engine->link.max_direct, DIRECT_MAX));
-	if (!adaptive || !comp_policy_pays(policy, &engine->host_costs, 0))
+	if (!adaptive || !comp_policy_would_pay(policy, &engine->host_costs, 0))
 		return len;
 	for (size_t at = DIRECT_SAMPLE_STEP; at + COMP_CHUNK_MAX <= len; at += DIRECT_SAMPLE_STEP) {
 		double fraction =
 			(double)comp_pack_estimate(run + at, COMP_CHUNK_MAX) / COMP_CHUNK_MAX;
 
-		if (comp_policy_pays(policy, &engine->host_costs, fraction))
+		if (comp_policy_would_pay(policy, &engine->host_costs, fraction))
 			return at;
 	}
 	return len;
@@ -39,7 +39,9 @@ static void plan_stretch(struct comp_op *op, const struct comp_segment *source, 
 			 struct comp_plan *plan)
 {
 	size_t left = op->limit - op->offset, run = MIN(left, source->len);
-	size_t lead = op->state == COMP_OP_QUEUED ? MIN(RAW_LEAD, plan->len) : 0;
+	/* Where the link has a chunk fetched, a lead would only add a round trip of its own. */
+	bool leads = op->state == COMP_OP_QUEUED && !comp_link_stalls(&op->engine->link);
+	size_t lead = leads ? MIN((size_t)RAW_LEAD, plan->len) : 0;
 
 	if (!(op->flags & FI_SEND) || op->no_direct || source->device ||
 	    !op->engine->link.max_direct || op->size <= COMP_CHUNK_MAX || run < lead + DIRECT_MIN)
@@ -81,9 +83,10 @@ static struct comp_plan plan_adaptive(struct comp_op *op, const struct comp_segm
 	};
 	size_t sample_len = MIN(MIN(left, source->len), COMP_CHUNK_MAX);
 
-	if (comp_policy_is_probing(policy)) {
+	if (comp_policy_is_probing(policy, costs)) {
 		plan_stretch(op, source, false, &plan);
-		plan.direct_len = MIN(plan.direct_len, DIRECT_SAMPLE_STEP - plan.len);
+		plan.direct_len = MIN(plan.direct_len, policy->probe_left);
+		comp_policy_note_probe(policy, plan.len + plan.direct_len);
 		return plan;
 	}
 	comp_policy_note_queue(policy, held_by_link(op->peer), now);
@@ -96,11 +99,16 @@ static struct comp_plan plan_adaptive(struct comp_op *op, const struct comp_segm
 			return plan;
 		}
 		comp_policy_note_fraction(policy, COMP_CODEC_PACK, sample_len,
-					  comp_pack_estimate(source->base, sample_len));
+					  comp_pack_estimate(source->base, sample_len), 0);
+	}
+	plan.codec = comp_codec_by_id(comp_policy_trial(policy, costs));
+	if (plan.codec->id != COMP_CODEC_NONE) {
+		if (op->size > COMP_CHUNK_MAX)
+			plan.len = MIN(plan.len, COMP_TRIAL_LEN);
+		return plan;
 	}
 	plan.codec = comp_codec_by_id(comp_policy_codec(policy, costs, plan.len, now));
-	if (plan.codec->id == COMP_CODEC_NONE &&
-	    !comp_policy_pays(policy, costs, comp_policy_best_fraction(policy, costs))) {
+	if (plan.codec->id == COMP_CODEC_NONE && !comp_policy_pays(policy, costs)) {
 		plan.len = MIN(left, pinned ? pinned : COMP_CHUNK_MAX);
 		plan_stretch(op, source, true, &plan);
 		if (policy->fraction[COMP_CODEC_PACK] < 0.9)
@@ -136,11 +144,10 @@ size_t comp_plan_encode(struct comp_op *op, const struct comp_plan *plan, const 
 		plan->codec->encode(engine->codec_state, plain, plan->len, coded, plan->len - 1);
 	int64_t time = comp_now() - start;
 
-	comp_policy_note_codec_time(&op->peer->policy, time);
 	/* Giving up is quick, and says nothing of what compressing costs. */
 	if (len)
 		comp_costs_note_encode(&engine->host_costs, plan->codec->id, plan->len, time);
 	comp_policy_note_fraction(&op->peer->policy, plan->codec->id, plan->len,
-				  len ? len : plan->len);
+				  len ? len : plan->len, time);
 	return len;
 }

@@ -2,6 +2,7 @@
 /* Driving an engine: the link's events, the peers' work, and the watch for peers that have died. */
 #include "engine/chunk.h"
 #include "engine/clock.h"
+#include "engine/feedback.h"
 #include "engine/inflow.h"
 #include "engine/transmit.h"
 
@@ -121,13 +122,8 @@ void comp_engine_pump(struct comp_engine *engine)
 void comp_engine_progress(struct comp_engine *engine)
 {
 	struct comp_link_event events[COMP_LINK_BATCH];
-	size_t count = comp_link_poll(&engine->link, events);
-	int64_t now = comp_now();
+	size_t count = comp_feedback_poll(engine, events);
 
-	engine->arrival =
-		(struct comp_arrival){ now, engine->link.slept ? 0 : now - engine->idle_at };
-	engine->link.slept = false;
-	engine->idle_at = count ? 0 : now;
 	engine->runnable = count;
 	for (struct comp_link_event *event = events; event < events + count; event++) {
 		if (!event->slot) {

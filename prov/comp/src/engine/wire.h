@@ -65,13 +65,14 @@ struct comp_hdr {
 	uint32_t timestamp;
 	/* Feedback on the stream in the other direction. */
 	uint16_t received; /* in COMP_RECEIVED_UNITs, wrapping */
-	uint16_t speed;	   /* MB/s, or 0 if unknown; and COMP_SPEED_BEHIND */
+	uint16_t speed;	   /* in units of 4 MB/s, or 0 if unknown; and two flags */
 };
 
 #define COMP_TIMESTAMP_CODED 1U /* the lowest bit says that the payload is compressed */
 #define COMP_RECEIVED_UNIT 4096
-#define COMP_SPEED_SCALE 1000
-#define COMP_SPEED_MAX 0x7fff
+#define COMP_SPEED_SCALE 250
+#define COMP_SPEED_MAX 0x3fff
+#define COMP_SPEED_TESTED 0x4000
 #define COMP_SPEED_BEHIND 0x8000
 
 /* Ends each header that payload follows. The payload is the rest of the packet. */

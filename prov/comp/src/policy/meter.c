@@ -6,11 +6,14 @@
 
 /* Two crystals differ by at most this share. */
 #define DRIFT 200e-6
-/* The sums fade over this many bytes, and count once they hold the second number. */
-#define HORIZON_BYTES (4.0 * 1024 * 1024)
-#define ENOUGH_BYTES (48.0 * 1024)
-#define HINT_WEIGHT (1.0 / 16)
-#define HINT_GAIN 1.1
+/* An average counts once it has seen this much. */
+#define ENOUGH_BYTES (48 * COMP_KIB)
+/* What is left of the weight of an estimate that nothing has tested for long. */
+#define UNTESTED_BYTES (512 * COMP_KIB)
+/* A shaped link lets a lone packet pass faster than it can sustain. */
+#define BURST_ALLOWANCE 1.6
+/* This many packets wait on a link that stalls, however fast it is. */
+#define STALLED_DEPTH 4
 #define BEHIND_BYTES (3 * 1024 * 1024)
 
 /* How much longer than the least delay the packet took. Negative if it was quicker. */
@@ -34,25 +37,16 @@ void comp_meter_mark(struct comp_meter *meter, struct comp_arrival arrival, uint
 	meter->calibrated |= comp_arrival_is_prompt(arrival);
 }
 
-static void add_sample(struct comp_meter *meter, double bytes, double time)
+/* A coded packet that met no queue shows how fast it was made, and not what the link can do. */
+static void add_packet(struct comp_meter *meter, double bytes, double time, bool tests_link)
 {
-	double keep = HORIZON_BYTES / (HORIZON_BYTES + bytes);
+	struct comp_average *tested = &meter->tested;
 
-	meter->bytes = meter->bytes * keep + bytes;
-	meter->time = meter->time * keep + time;
-}
-
-/*
- * A coded packet that met no queue shows how fast it was made and taken, not what the link can do.
- * It may only nudge the estimate up, until raw data tests the link again.
- */
-static void add_hint(struct comp_meter *meter, double bytes, double time)
-{
-	double speed = comp_meter_speed(meter);
-
-	if (speed)
-		add_sample(meter, bytes * HINT_WEIGHT,
-			   MIN(time, bytes / speed / HINT_GAIN) * HINT_WEIGHT);
+	comp_average_add(&meter->all, bytes, time);
+	if (tests_link)
+		comp_average_add(tested, bytes, time);
+	else if (tested->weight > UNTESTED_BYTES)
+		tested->weight = MAX(tested->weight - bytes / 2, UNTESTED_BYTES);
 }
 
 static bool is_timely(struct comp_arrival arrival, int64_t time)
@@ -67,7 +61,8 @@ static void count(struct comp_meter *meter, struct comp_arrival arrival, int64_t
 	bool timely = is_timely(arrival, time);
 
 	if (timely && (queued > 0 ? is_timely(meter->last, time) : earliest_known))
-		(coded && queued < time ? add_hint : add_sample)(meter, (double)len, (double)time);
+		add_packet(meter, (double)len, (double)MAX(time, 1),
+			   !coded || queued >= (meter->stalls ? STALLED_DEPTH : 1) * time);
 	meter->last = arrival;
 	meter->received += len;
 	meter->unwaited = timely ? 0 : meter->unwaited + len;
@@ -92,7 +87,16 @@ void comp_meter_stretch(struct comp_meter *meter, struct comp_arrival arrival, i
 
 double comp_meter_speed(const struct comp_meter *meter)
 {
-	return meter->bytes < ENOUGH_BYTES ? 0 : meter->bytes / MAX(meter->time, 1);
+	if (meter->all.weight < ENOUGH_BYTES)
+		return 0;
+	if (meter->tested.weight < ENOUGH_BYTES)
+		return 1 / meter->all.pace;
+	return 1 / MIN(meter->tested.pace, meter->all.pace * BURST_ALLOWANCE);
+}
+
+bool comp_meter_is_tested(const struct comp_meter *meter)
+{
+	return meter->tested.weight > COMP_HORIZON / 2;
 }
 
 bool comp_meter_is_behind(const struct comp_meter *meter)

@@ -12,6 +12,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "policy/average.h"
+
 struct comp_arrival {
 	int64_t at;
 	int64_t doubt; /* how much earlier it may really have come */
@@ -26,13 +28,14 @@ static inline bool comp_arrival_is_prompt(struct comp_arrival arrival)
 }
 
 struct comp_meter {
+	bool stalls; /* the link stands still while the sender computes */
 	/* An empty packet's delay plus the offset between the two clocks, as a timestamp does. */
 	uint32_t least_delay;
 	int64_t least_delay_at; /* 0 until a packet has come */
 	bool calibrated;
 	struct comp_arrival last;
 
-	double bytes, time; /* recent sums */
+	struct comp_average all, tested; /* tested: of the packets that only the link held up */
 	uint64_t received;
 	size_t unwaited; /* bytes since the receiver last had to wait for any */
 };
@@ -55,6 +58,8 @@ void comp_meter_stretch(struct comp_meter *meter, struct comp_arrival arrival, i
 
 /* Bytes a nanosecond, or 0 if too little has been seen. */
 double comp_meter_speed(const struct comp_meter *meter);
+/* If not, the link may be faster than that, and only raw data would show it. */
+bool comp_meter_is_tested(const struct comp_meter *meter);
 /* Whether the receiver, and not the link, is what holds the data up. */
 bool comp_meter_is_behind(const struct comp_meter *meter);
 

@@ -4,96 +4,41 @@
 
 #include <sys/param.h>
 
-#define KIB 1024.0
-#define MIB (1024 * KIB)
-
-/* An idle link costs more than a long queue, so the link is taken to be a little faster. */
-#define SPEED_MARGIN 1
 /* Feedback is stale by about this much: a chunk arriving, one being decoded, one being sent. */
-#define FEEDBACK_LAG (512 * KIB)
-#define PROBE_BYTES (4 * 1024 * 1024)
+#define FEEDBACK_LAG (512 * COMP_KIB)
 #define HASTE_MAX 64
+#define HASTE_PER_MIB 0.05
 
-/* What a sample and a trial of another codec may cost: these are 2% of the link time between. */
+/* The shares of time that learning may take: for raw probes, and for each codec's trials. */
+#define PROBE_COST 0.01
+#define TRIAL_COST 0.004
+#define PROBE_BYTES (2UL * 1024 * 1024)
+#define PROBE_INTERVAL_MIN (8 * COMP_MIB)
 #define SAMPLE_INTERVAL 200e3
-#define TRIAL_BYTES (16 * MIB)
+#define TRIAL_INTERVAL_MIN 5e6
+#define TRIAL_INTERVAL_MAX 100e6
+/* A general codec may be this much faster on other data than it was on the last. */
+#define TRIAL_OPTIMISM 4
 
 /* Less than this is lost in the copy and the packets that the pipeline adds. */
 #define LEAST_GAIN 0.04
-/* The CPU time of one more packet, on both sides together. */
-#define PACKET_COST 15e3
+/* Sending costs more once packets queue, so a full link must be clearly worth it. */
 #define FULL_LINK_SURCHARGE 1.4
 #define MIXING_MARGIN 1.1
-#define PACK_COST_MIN 0.08
-#define CHUNK_MIN (32 * 1024)
+/* A slower codec is considered only while the link takes this much longer than the CPU. */
+#define SLACK_MARGIN 1.5
+#define CHUNK_MIN (32UL * 1024)
 
-static double blend(double old, double sample, double weight)
+void comp_policy_init(struct comp_policy *policy, double speed, bool pinned)
 {
-	return old + (sample - old) * MIN(weight, 1);
-}
-
-/* First guesses, soon replaced by measurements. Only pack has a kernel that outruns a link. */
-void comp_costs_init(struct comp_costs *costs, bool on_device)
-{
-	static const struct comp_costs host = {
-		.encode = { [COMP_CODEC_PACK] = 0.2,
-			    [COMP_CODEC_LZ4] = 1.2,
-			    [COMP_CODEC_STRONG] = 2 },
-		.decode_share = { [COMP_CODEC_PACK] = 0.8,
-				  [COMP_CODEC_LZ4] = 0.25,
-				  [COMP_CODEC_STRONG] = 0.5 },
-	};
-	static const struct comp_costs device = { .encode = { [COMP_CODEC_PACK] = 0.02 },
-						  .decode_share = { [COMP_CODEC_PACK] = 1 } };
-
-	*costs = on_device ? device : host;
-	costs->chunk = PACKET_COST / 2 / COMP_CHUNK_MAX;
-}
-
-/* One slow call is more often a page fault or a lost time slice than news. */
-static double follow_cost(double cost, size_t len, int64_t time)
-{
-	double sample = (double)time / (double)len;
-
-	return blend(cost, MIN(sample, 2 * cost + 0.1), MAX((double)len / MIB, 0.05));
-}
-
-void comp_costs_note_encode(struct comp_costs *costs, enum comp_codec_id codec, size_t len,
-			    int64_t time)
-{
-	if (costs->encode[codec])
-		costs->encode[codec] = follow_cost(costs->encode[codec], len, MAX(time, 1));
-}
-
-void comp_costs_note_send(struct comp_costs *costs, size_t len, int64_t time)
-{
-	costs->send = follow_cost(costs->send, len, time);
-}
-
-/* Costs are measured only in use, so one that rules pack out must fade, or it would for ever. */
-void comp_costs_note_unused(struct comp_costs *costs, size_t len)
-{
-	double keep = 1 / (1 + (double)len / (128 * MIB));
-	double *pack = &costs->encode[COMP_CODEC_PACK];
-
-	if (*pack * keep > PACK_COST_MIN) {
-		*pack *= keep;
-		costs->send *= keep;
-	}
-}
-
-void comp_policy_init(struct comp_policy *policy, double speed, bool pinned, bool stalls)
-{
-	*policy = (struct comp_policy){
-		.speed = speed, .pinned = pinned, .stalls = stalls, .haste = 1
-	};
+	*policy = (struct comp_policy){ .speed = speed, .pinned = pinned, .haste = 1 };
 	for (size_t i = 0; i < COMP_CODEC_COUNT; i++)
 		policy->fraction[i] = 1;
 }
 
-static double speed_of(const struct comp_policy *policy)
+static double link_pace(const struct comp_policy *policy)
 {
-	return policy->speed * policy->haste * SPEED_MARGIN;
+	return 1 / (policy->speed * policy->haste);
 }
 
 static double backlog_of(const struct comp_policy *policy, int64_t now)
@@ -103,115 +48,152 @@ static double backlog_of(const struct comp_policy *policy, int64_t now)
 
 void comp_policy_note_sent(struct comp_policy *policy, size_t wire_len, int64_t now)
 {
-	double time = (double)wire_len / speed_of(policy), share = (double)wire_len / MIB;
+	double time = (double)wire_len * link_pace(policy);
+	double step = 1 + HASTE_PER_MIB * (double)wire_len / COMP_MIB;
 
 	policy->sent += wire_len;
-	policy->codec_time /= 1 + share / 4;
-	policy->codec_bytes = policy->codec_bytes / (1 + share / 4) + (double)wire_len;
 	policy->dry_at = MAX(policy->dry_at, now) + (int64_t)time;
 	for (size_t i = 0; i < COMP_CODEC_COUNT; i++)
 		policy->fresh_for[i] -= time;
-	policy->haste *= policy->behind ? 1 + 0.05 * share : 1 / (1 + 0.05 * share);
-	policy->haste = MIN(MAX(policy->haste, 1), HASTE_MAX);
-}
-
-void comp_policy_note_codec_time(struct comp_policy *policy, int64_t time)
-{
-	policy->codec_time += (double)time;
+	policy->haste = policy->behind ? MIN(policy->haste * step, HASTE_MAX)
+				       : MAX(policy->haste / step, 1);
 }
 
 /* A queue in front of a busy receiver is no reason to give it more to decode. */
 void comp_policy_note_queue(struct comp_policy *policy, size_t len, int64_t now)
 {
-	int64_t least = (int64_t)(((double)len - FEEDBACK_LAG) / speed_of(policy));
+	int64_t least = (int64_t)(((double)len - FEEDBACK_LAG) * link_pace(policy));
 
 	if (!policy->behind && least > 0)
 		policy->dry_at = MAX(policy->dry_at, now + least);
-}
-
-/* A link that our own codec has stalled looks slow, which would argue for yet more compression. */
-static double unstalled(const struct comp_policy *policy, double speed)
-{
-	double stall = policy->stalls ? policy->codec_time / MAX(policy->codec_bytes, 1) : 0;
-
-	return speed / MAX(1 - stall * speed, 1.0 / 3);
 }
 
 /* Dead reckoning drifts, so it is held between the least and the most that can be in flight. */
 void comp_policy_note_feedback(struct comp_policy *policy, const struct comp_feedback *feedback,
 			       int64_t now)
 {
-	if (feedback->speed && !policy->pinned) {
-		policy->speed = unstalled(policy, feedback->speed);
-		policy->measured = true;
-	}
+	if (feedback->speed && !policy->pinned)
+		policy->speed = feedback->speed;
+	if (feedback->tested)
+		policy->tested_at = MAX(policy->tested_at, policy->sent);
 	policy->behind = feedback->behind && !policy->pinned;
 	policy->dry_at = MIN(policy->dry_at,
-			     now + (int64_t)((double)feedback->in_flight / speed_of(policy)));
+			     now + (int64_t)((double)feedback->in_flight * link_pace(policy)));
 	if (!feedback->stale)
 		comp_policy_note_queue(policy, feedback->in_flight, now);
 }
 
 void comp_policy_note_fraction(struct comp_policy *policy, enum comp_codec_id codec, size_t len,
-			       size_t coded_len)
+			       size_t coded_len, int64_t time)
 {
-	double weight = policy->fresh_for[codec] > 0 ? 0.3 : 1;
+	double change = (double)coded_len / (double)len - policy->fraction[codec];
+	double interval =
+		MIN(MAX((double)time / TRIAL_COST, TRIAL_INTERVAL_MIN), TRIAL_INTERVAL_MAX);
 
-	policy->fraction[codec] =
-		blend(policy->fraction[codec], (double)coded_len / (double)len, weight);
-	policy->fresh_for[codec] =
-		codec == COMP_CODEC_PACK ? SAMPLE_INTERVAL : TRIAL_BYTES / speed_of(policy);
+	policy->fraction[codec] += policy->fresh_for[codec] > 0 ? 0.3 * change : change;
+	policy->fresh_for[codec] = codec == COMP_CODEC_PACK ? SAMPLE_INTERVAL : interval;
 }
 
-/* The time that a plain byte of a long flow takes, in each of the ways that it can go. */
-struct pace {
-	double raw;
-	double packed; /* every chunk */
-	double mixed;  /* as many chunks as the link's work leaves time for */
+/* The time that a plain byte of a long flow takes with one codec. */
+struct flow {
+	double cpu;   /* the sender's, when every chunk is coded */
+	double coded; /* when every chunk is coded */
+	double mixed; /* when as many are as the link's work leaves time for */
 };
 
-static struct pace pace_of(const struct comp_policy *policy, const struct comp_costs *costs,
+static struct flow flow_of(const struct comp_policy *policy, const struct comp_costs *costs,
+			   enum comp_codec_id codec, double fraction)
+{
+	double link = link_pace(policy), saved = 1 - fraction;
+	double encode = comp_encode_cost(costs, codec) + COMP_PACKET_COST / 2 / COMP_CHUNK_MAX;
+	double spare = MAX(link - costs->send.pace * FULL_LINK_SURCHARGE, 0);
+	double share = MIN(spare / (encode + spare * saved), 1);
+	double cpu = encode + costs->send.pace * fraction;
+
+	return (struct flow){ cpu, MAX(cpu, link * fraction), link * (1 - share * saved) };
+}
+
+static struct flow present_flow(const struct comp_policy *policy, const struct comp_costs *costs,
+				enum comp_codec_id codec)
+{
+	return flow_of(policy, costs, codec, policy->fraction[codec]);
+}
+
+static bool beats_raw(const struct comp_policy *policy, double pace)
+{
+	return pace < link_pace(policy) * (1 - LEAST_GAIN);
+}
+
+static bool flow_pays(const struct comp_policy *policy, struct flow flow)
+{
+	return beats_raw(policy, MIN(flow.coded, flow.mixed));
+}
+
+static bool is_candidate(const struct comp_policy *policy, const struct comp_costs *costs,
+			 enum comp_codec_id codec)
+{
+	return comp_encode_cost(costs, codec) &&
+	       (codec == COMP_CODEC_PACK || policy->fresh_for[codec] > 0);
+}
+
+bool comp_policy_would_pay(const struct comp_policy *policy, const struct comp_costs *costs,
 			   double fraction)
 {
-	double link = 1 / speed_of(policy), saved = 1 - fraction;
-	double encode = costs->encode[COMP_CODEC_PACK] + costs->chunk;
-	double spare = MAX(link - costs->send * FULL_LINK_SURCHARGE, 0);
-	double share = MIN(spare / (encode + spare * saved), 1);
-
-	return (struct pace){
-		.raw = link,
-		.packed = MAX(encode + costs->send * fraction, link * fraction),
-		.mixed = link * (1 - share * saved),
-	};
+	return flow_pays(policy, flow_of(policy, costs, COMP_CODEC_PACK, fraction));
 }
 
-bool comp_policy_pays(const struct comp_policy *policy, const struct comp_costs *costs,
-		      double fraction)
+bool comp_policy_pays(const struct comp_policy *policy, const struct comp_costs *costs)
 {
-	struct pace pace = pace_of(policy, costs, fraction);
-
-	return MIN(pace.packed, pace.mixed) < pace.raw * (1 - LEAST_GAIN);
-}
-
-double comp_policy_best_fraction(const struct comp_policy *policy, const struct comp_costs *costs)
-{
-	double best = 1;
-
-	for (size_t i = 0; i < COMP_CODEC_COUNT; i++) {
-		if (costs->encode[i] && (i == COMP_CODEC_PACK || policy->fresh_for[i] > 0))
-			best = MIN(best, policy->fraction[i]);
+	for (enum comp_codec_id id = 0; id < COMP_CODEC_COUNT; id++) {
+		if (is_candidate(policy, costs, id) &&
+		    flow_pays(policy, present_flow(policy, costs, id)))
+			return true;
 	}
-	return best;
+	return false;
 }
 
-bool comp_policy_is_probing(const struct comp_policy *policy)
+/* Early probes come sooner than their cost allows, since the first figures are the worst. */
+static bool is_probe_due(const struct comp_policy *policy, const struct comp_costs *costs)
 {
-	return !policy->pinned && !policy->measured && policy->sent < PROBE_BYTES;
+	struct flow flow = present_flow(policy, costs, COMP_CODEC_PACK);
+	double lost = PROBE_BYTES * (link_pace(policy) - flow.coded);
+	double affordable = lost / PROBE_COST / flow.coded * policy->fraction[COMP_CODEC_PACK];
+	double interval = MAX(MIN(affordable, 3 * (double)policy->tested_at), PROBE_INTERVAL_MIN);
+
+	/* Where packing saves the sender more than it costs, no link is too fast for it. */
+	return !policy->pinned && flow.cpu > costs->send.pace &&
+	       (double)policy->sent > (double)policy->tested_at + interval;
+}
+
+bool comp_policy_is_probing(struct comp_policy *policy, const struct comp_costs *costs)
+{
+	if (!policy->probe_left && is_probe_due(policy, costs)) {
+		policy->probe_left = PROBE_BYTES;
+		policy->tested_at = policy->sent + PROBE_BYTES;
+	}
+	return policy->probe_left;
+}
+
+void comp_policy_note_probe(struct comp_policy *policy, size_t len)
+{
+	policy->probe_left -= MIN(len, policy->probe_left);
 }
 
 bool comp_policy_wants_sample(const struct comp_policy *policy, const struct comp_costs *costs)
 {
-	return policy->fresh_for[COMP_CODEC_PACK] <= 0 && comp_policy_pays(policy, costs, 0);
+	return policy->fresh_for[COMP_CODEC_PACK] <= 0 && comp_policy_would_pay(policy, costs, 0);
+}
+
+enum comp_codec_id comp_policy_trial(const struct comp_policy *policy,
+				     const struct comp_costs *costs)
+{
+	for (enum comp_codec_id id = COMP_CODEC_PACK + 1; id < COMP_CODEC_COUNT; id++) {
+		double cost = comp_encode_cost(costs, id);
+
+		if (cost && policy->fresh_for[id] <= 0 && cost < link_pace(policy) * TRIAL_OPTIMISM)
+			return id;
+	}
+	return COMP_CODEC_NONE;
 }
 
 /*
@@ -221,30 +203,52 @@ bool comp_policy_wants_sample(const struct comp_policy *policy, const struct com
 size_t comp_policy_chunk_len(const struct comp_policy *policy, const struct comp_costs *costs,
 			     size_t size, int64_t now)
 {
-	double encode = costs->encode[COMP_CODEC_PACK];
-	double exposed = encode * (1 + costs->decode_share[COMP_CODEC_PACK]);
+	double encode = comp_encode_cost(costs, COMP_CODEC_PACK);
+	double exposed = encode + comp_decode_cost(costs, COMP_CODEC_PACK);
 	size_t len = COMP_CHUNK_MAX;
 
 	if (size > len && backlog_of(policy, now) < encode * (double)len) {
 		while (len > CHUNK_MIN &&
-		       exposed * (double)len / 2 > PACKET_COST * (double)size / (double)len)
+		       exposed * (double)len / 2 > COMP_PACKET_COST * (double)size / (double)len)
 			len /= 2;
 	}
 	return len;
 }
 
-/* The codec that next saves the most bytes for its extra time, or `from` if none saves any. */
+/* The codec for every chunk of a flow, if raw ones between them would add too little. */
+static enum comp_codec_id steady_codec(const struct comp_policy *policy,
+				       const struct comp_costs *costs)
+{
+	enum comp_codec_id cheapest = COMP_CODEC_PACK;
+	struct flow flow = present_flow(policy, costs, cheapest);
+
+	if (is_candidate(policy, costs, COMP_CODEC_LZ4) &&
+	    present_flow(policy, costs, COMP_CODEC_LZ4).cpu < flow.cpu) {
+		cheapest = COMP_CODEC_LZ4;
+		flow = present_flow(policy, costs, cheapest);
+	}
+	if (beats_raw(policy, flow.coded) && flow.coded < flow.mixed * MIXING_MARGIN)
+		return cheapest;
+	return COMP_CODEC_NONE;
+}
+
+/* The codec that next saves the most bytes for its extra time, or `from` if none is worth it. */
 static enum comp_codec_id step_up(const struct comp_policy *policy, const struct comp_costs *costs,
 				  enum comp_codec_id from)
 {
 	enum comp_codec_id best = from;
 	double best_yield = 0;
 
+	if (from != COMP_CODEC_NONE && link_pace(policy) * policy->fraction[from] <
+					       present_flow(policy, costs, from).cpu * SLACK_MARGIN)
+		return from;
 	for (enum comp_codec_id id = 0; id < COMP_CODEC_COUNT; id++) {
 		double saved = policy->fraction[from] - policy->fraction[id];
-		double yield = saved / MAX(costs->encode[id] - costs->encode[from], 1e-3);
+		double extra = comp_encode_cost(costs, id) - comp_encode_cost(costs, from);
+		double yield = saved / MAX(extra, 1e-3);
 
-		if (costs->encode[id] && saved > 0.02 && yield > best_yield) {
+		if (is_candidate(policy, costs, id) && saved > 0.02 * policy->fraction[from] &&
+		    yield > best_yield && flow_pays(policy, present_flow(policy, costs, id))) {
 			best = id;
 			best_yield = yield;
 		}
@@ -252,50 +256,29 @@ static enum comp_codec_id step_up(const struct comp_policy *policy, const struct
 	return best;
 }
 
-/* Whether the chunk arrives sooner even though the link must wait for it. */
-static bool is_worth_a_wait(const struct comp_policy *policy, const struct comp_costs *costs,
-			    enum comp_codec_id from, enum comp_codec_id to, double cover)
+/* How long a plain byte takes to arrive, if the link's backlog hides `cover` of its encoding. */
+static double latency_of(const struct comp_policy *policy, const struct comp_costs *costs,
+			 enum comp_codec_id codec, double cover)
 {
-	double delay = MAX(costs->encode[to] - cover, 0) - MAX(costs->encode[from] - cover, 0) +
-		       costs->encode[to] * costs->decode_share[to] -
-		       costs->encode[from] * costs->decode_share[from];
-
-	return delay < (policy->fraction[from] - policy->fraction[to]) / speed_of(policy);
-}
-
-/* Whether raw chunks would add too little, in a flow that has not paused. */
-static bool packs_everything(const struct comp_policy *policy, const struct comp_costs *costs,
-			     size_t len, int64_t now)
-{
-	struct pace pace = pace_of(policy, costs, policy->fraction[COMP_CODEC_PACK]);
-
-	return (double)(now - policy->dry_at) < pace.raw * (double)len / 2 &&
-	       pace.packed < MIN(pace.raw * (1 - LEAST_GAIN), pace.mixed * MIXING_MARGIN);
+	return MAX(comp_encode_cost(costs, codec) - cover, 0) +
+	       policy->fraction[codec] * link_pace(policy) + comp_decode_cost(costs, codec);
 }
 
 enum comp_codec_id comp_policy_codec(const struct comp_policy *policy,
 				     const struct comp_costs *costs, size_t len, int64_t now)
 {
-	double cover = backlog_of(policy, now) / (double)len, reserve = 0;
-	enum comp_codec_id codec = COMP_CODEC_NONE, next;
+	double cover = backlog_of(policy, now) / (double)len;
+	bool flowing = (double)(now - policy->dry_at) < link_pace(policy) * (double)len / 2;
+	enum comp_codec_id codec = flowing ? steady_codec(policy, costs) : COMP_CODEC_NONE, next;
 
-	/* pack is sampled instead. The others are tried when the link would hide the cost twice. */
-	for (enum comp_codec_id id = COMP_CODEC_PACK + 1; id < COMP_CODEC_COUNT; id++) {
-		if (costs->encode[id] && policy->fresh_for[id] <= 0 &&
-		    cover > 2 * costs->encode[id])
-			return id;
-	}
-	if (packs_everything(policy, costs, len, now)) {
-		codec = COMP_CODEC_PACK;
-		reserve = 2 * costs->encode[codec];
-	}
 	while ((next = step_up(policy, costs, codec)) != codec) {
-		if (cover < costs->encode[next] + reserve &&
-		    !is_worth_a_wait(policy, costs, codec, next, cover))
+		/* A slower codec must leave enough behind for the quicker one to carry on. */
+		double needed = comp_encode_cost(costs, next) + 2 * comp_encode_cost(costs, codec);
+
+		if (cover < needed && latency_of(policy, costs, next, cover) >=
+					      latency_of(policy, costs, codec, cover))
 			break;
 		codec = next;
-		/* A slower codec must leave enough behind for the quicker one to carry on. */
-		reserve += 2 * costs->encode[codec];
 	}
 	return codec;
 }

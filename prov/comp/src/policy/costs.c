@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What this process pays for each codec and for the link. */
+#include "policy/costs.h"
+
+#define GUESS_WEIGHT (256 * COMP_KIB)
+#define FADE_BYTES (128 * COMP_MIB)
+#define PACK_COST_MIN 0.08
+
+/* First guesses, soon replaced by measurements. Only pack has a kernel that outruns a link. */
+void comp_costs_init(struct comp_costs *costs, bool on_device)
+{
+	static const struct comp_costs host = {
+		.encode = { [COMP_CODEC_PACK] = { 0.2, GUESS_WEIGHT },
+			    [COMP_CODEC_LZ4] = { 1.2, GUESS_WEIGHT / 16 },
+			    [COMP_CODEC_STRONG] = { 2, GUESS_WEIGHT / 16 } },
+		.decode_share = { [COMP_CODEC_PACK] = 0.8,
+				  [COMP_CODEC_LZ4] = 0.25,
+				  [COMP_CODEC_STRONG] = 0.5 },
+	};
+	static const struct comp_costs device = {
+		.encode = { [COMP_CODEC_PACK] = { 0.02, GUESS_WEIGHT } },
+		.decode_share = { [COMP_CODEC_PACK] = 1 },
+	};
+
+	*costs = on_device ? device : host;
+}
+
+void comp_costs_note_encode(struct comp_costs *costs, enum comp_codec_id codec, size_t len,
+			    int64_t time)
+{
+	struct comp_average *cost = &costs->encode[codec];
+
+	if (!cost->pace)
+		return;
+	/* The other codecs' speed depends on the data, and they may run only in short trials. */
+	if (codec != COMP_CODEC_PACK)
+		cost->weight = MIN(cost->weight, 2 * (double)len);
+	comp_average_add(cost, (double)len, (double)MAX(time, 1));
+}
+
+void comp_costs_note_send(struct comp_costs *costs, size_t len, int64_t time)
+{
+	comp_average_add(&costs->send, (double)len, (double)MAX(time, 1));
+}
+
+/* Costs are measured only in use, so those that rule pack out must fade, or they would for ever. */
+void comp_costs_note_unused(struct comp_costs *costs, size_t len)
+{
+	double keep = FADE_BYTES / (FADE_BYTES + (double)len);
+	struct comp_average *pack = &costs->encode[COMP_CODEC_PACK];
+
+	if (pack->pace * keep > PACK_COST_MIN) {
+		pack->pace *= keep;
+		costs->send.pace *= keep;
+	}
+}

@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What this process pays for each codec and for the link, in nanoseconds of CPU a byte. */
+#ifndef COMP_COSTS_H
+#define COMP_COSTS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "codec/codec.h"
+#include "policy/average.h"
+
+/* Nanoseconds for one more packet, on both sides together. */
+#define COMP_PACKET_COST 15e3
+
+/* One set serves all peers. */
+struct comp_costs {
+	struct comp_average encode[COMP_CODEC_COUNT]; /* 0 for a codec that auto must not pick */
+	double decode_share[COMP_CODEC_COUNT];	      /* of the encoding cost */
+	struct comp_average send;		      /* for each byte on the wire */
+};
+
+void comp_costs_init(struct comp_costs *costs, bool on_device);
+void comp_costs_note_encode(struct comp_costs *costs, enum comp_codec_id codec, size_t len,
+			    int64_t time);
+void comp_costs_note_send(struct comp_costs *costs, size_t len, int64_t time);
+/* Compressible data went raw because of these costs. */
+void comp_costs_note_unused(struct comp_costs *costs, size_t len);
+
+static inline double comp_encode_cost(const struct comp_costs *costs, enum comp_codec_id codec)
+{
+	return costs->encode[codec].pace;
+}
+
+static inline double comp_decode_cost(const struct comp_costs *costs, enum comp_codec_id codec)
+{
+	return costs->encode[codec].pace * costs->decode_share[codec];
+}
+
+#endif /* COMP_COSTS_H */
