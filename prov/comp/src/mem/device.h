@@ -17,11 +17,11 @@ struct comp_device;
 struct comp_job {
 	/* In: the codec to try or to undo. Out of an encode: NONE if the chunk went raw. */
 	enum comp_codec_id codec;
-	void *plain; /* device memory */
+	bool by_kernel; /* out: a kernel did the coding, not the CPU */
+	void *plain;	/* device memory */
 	size_t plain_len;
 	void *coded;	  /* host memory; an encode needs room for plain_len bytes */
 	size_t coded_len; /* out of an encode, in to a decode */
-	bool by_kernel;	  /* out: a kernel did the coding, not the CPU */
 	void *stage;	  /* the device's own */
 };
 

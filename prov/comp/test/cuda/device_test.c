@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The device layer: kinds of memory, contexts, staging, a busy device, failures and exit. */
+#include <errno.h>
 #include <pthread.h>
+#include <unistd.h>
 
 #include "jobs.h"
 
@@ -34,7 +36,7 @@ static void kernels_work(enum memory memory)
 
 static void no_device_is_not_available(void)
 {
-	struct comp_device *device;
+	struct comp_device *device = NULL;
 
 	OK(setenv("CUDA_VISIBLE_DEVICES", "", 1));
 	gpu_load();
@@ -54,6 +56,17 @@ static void host_memory_makes_no_context(void)
 	comp_device_prepare();
 	CHECK(!device_of(&host));
 	CHECK(!gpu_has_context(0));
+}
+
+/* Otherwise the CPU could do a kernel's work, and no other test would notice. */
+static void host_cannot_touch_device_memory(void)
+{
+	int ends[2];
+
+	gpu_use(0);
+	OK(pipe(ends));
+	CHECK_EQ(write(ends[1], buffer_new(DEVICE, 0, NULL, 1).ptr, 1), -1);
+	CHECK_EQ(errno, EFAULT);
 }
 
 static void pinned_memory_is_the_cpus(void)
@@ -405,6 +418,7 @@ int main(int argc, char **argv)
 	static const struct test_case cases[] = {
 		SOLO(no_device_is_not_available),
 		SOLO(host_memory_makes_no_context),
+		SOLO(host_cannot_touch_device_memory),
 		SOLO(pinned_memory_is_the_cpus),
 		SOLO_ARG(memory_kind, DEVICE),
 		SOLO_ARG(memory_kind, POOLED),

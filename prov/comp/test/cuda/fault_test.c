@@ -184,6 +184,22 @@ __attribute__((visibility("default"))) ssize_t sendmsg(int fd, const struct msgh
 	return syscall(SYS_sendmsg, fd, msg, flags);
 }
 
+/* Codes both chunks as the provider will, since an encoder may learn from the first. */
+static void aim_at_second_chunk(const uint8_t *message)
+{
+	const struct comp_codec *codec = comp_codec_by_name(job.test->codec);
+	struct comp_codec_state *state = comp_codec_state_new(1);
+	const size_t len = CHUNKS - COMP_CHUNK_MAX;
+	uint8_t *coded = buf_new(COMP_CHUNK_MAX);
+
+	CHECK(state);
+	CHECK(codec->encode(state, message, COMP_CHUNK_MAX, coded, COMP_CHUNK_MAX - 1));
+	victim.iov_base = coded;
+	victim.iov_len = codec->encode(state, message + COMP_CHUNK_MAX, len, coded, len - 1);
+	CHECK(victim.iov_len);
+	comp_codec_state_free(state);
+}
+
 static void damaged_chunk(void)
 {
 	struct node *node = gpu_node();
@@ -191,16 +207,7 @@ static void damaged_chunk(void)
 					: buffer_of_data(HOST, 0, CHUNKS, 1);
 
 	if (job.rank == 0) {
-		struct comp_codec_state *state = comp_codec_state_new(1);
-		const size_t len = CHUNKS - COMP_CHUNK_MAX;
-
-		CHECK(state);
-		victim.iov_base = buf_new(len);
-		victim.iov_len = comp_codec_by_name(job.test->codec)
-					 ->encode(state, buffer.ptr + COMP_CHUNK_MAX, len,
-						  victim.iov_base, len - 1);
-		comp_codec_state_free(state);
-		CHECK(victim.iov_len);
+		aim_at_second_chunk(buffer.ptr);
 		post_send(node, buffer.ptr, buffer.len, TAG, FI_DELIVERY_COMPLETE);
 	} else {
 		recv_buffer(node, &buffer, TAG);

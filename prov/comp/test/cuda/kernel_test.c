@@ -1,6 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The kernels against the CPU's codecs: each side decodes the other, and damage is contained. */
+#include <sys/param.h>
+
 #include "codec/cuda/launch.h"
+#include "codec/pack/pack.h"
 #include "jobs.h"
 #include "samples.h"
 
@@ -48,6 +51,71 @@ static void odd_lengths_and_offsets(void)
 			cross_check(sample_new(sample, lengths[i]), lengths[i], offset++ % 17);
 	}
 	cross_check(sample_new(SAMPLE_REPEATS, COMP_CHUNK_MAX - 1), COMP_CHUNK_MAX - 1, 1);
+}
+
+/* Few bits at any height, with zeros and outliers, so that every kind of segment turns up. */
+static void fill_for_mode(const struct pack_mode *mode, uint8_t *data, size_t len)
+{
+	const unsigned int shift = sample_random() % (8 * mode->size),
+			   bits = 1 + sample_random() % 5;
+	const unsigned int rarity = 1 << sample_random() % 6;
+
+	for (size_t at = mode->skip; at + mode->size <= len; at += mode->size) {
+		uint64_t value =
+			sample_random() % 64 ? sample_random() % (1 << bits) : sample_random();
+
+		value = sample_random() % rarity ? 0 : value << shift;
+		memcpy(data + at, &value, mode->size);
+	}
+}
+
+/* Fills a block with data to suit the mode word, and returns its coded length. */
+static uint16_t block_in_mode(unsigned int word, uint8_t *data, size_t len, uint8_t *coded)
+{
+	static struct pack_work scratch;
+	struct pack_mode mode = { 0 };
+	size_t coded_len;
+
+	CHECK(pack_mode_parse(word, &mode));
+	mode.skip = sample_random() % mode.size;
+	mode.base = sample_random() % 3;
+	fill_for_mode(&mode, data, len);
+	coded_len = pack_block_encode(pack_best_form(), &scratch, &mode, data, len, coded);
+	if (coded_len == len)
+		memcpy(coded, data, len);
+	return coded_len;
+}
+
+/* The host's search picks only some of the modes that a peer may send. */
+static void every_pack_mode(void)
+{
+	/* The low nine bits of the mode word are size, order, stride, fold and zeros. */
+	const size_t modes = 512, blocks = 8;
+	size_t stored = 0;
+
+	gpu_use(0);
+	for (size_t first = 0; first < modes / blocks; first++) {
+		const size_t len = blocks * PACK_BLOCK - sample_random() % 7000;
+		struct buffer dst = buffer_new(DEVICE, first % 13, NULL, len);
+		struct comp_job work = encode_job(COMP_CODEC_PACK, &dst);
+		uint8_t *data = sample_new(SAMPLE_NOISE, len), *coded = buf_new(2 * len);
+
+		work.coded = coded;
+		work.coded_len = 2 * blocks;
+		for (size_t i = 0; i < blocks; i++) {
+			const size_t plain_len = MIN(len - i * PACK_BLOCK, PACK_BLOCK);
+			const uint16_t entry =
+				block_in_mode(first + i * (modes / blocks), data + i * PACK_BLOCK,
+					      plain_len, coded + work.coded_len);
+
+			memcpy(coded + 2 * i, &entry, 2);
+			work.coded_len += entry;
+			stored += entry == plain_len;
+		}
+		OK(job_run_kernel(&work, false));
+		OK(memcmp(buffer_get(&dst), data, len));
+	}
+	CHECK_LT(stored, 0.1 * modes);
 }
 
 /* With no guard bytes, a memory checker sees even a read beyond either end. */
@@ -177,8 +245,10 @@ static void embedded_architectures(void)
 int main(int argc, char **argv)
 {
 	static const struct test_case cases[] = {
-		BOTH(whole_chunks),   BOTH(odd_lengths_and_offsets), BOTH(reads_stay_inside),
-		BOTH(noise_goes_raw), BOTH(damaged_chunks),	     SOLO(embedded_architectures),
+		BOTH(whole_chunks),	      BOTH(odd_lengths_and_offsets),
+		BOTH(reads_stay_inside),      BOTH(noise_goes_raw),
+		BOTH(damaged_chunks),	      SOLO(every_pack_mode),
+		SOLO(embedded_architectures),
 	};
 
 	return run_cases(argc, argv, cases, ARRAY_SIZE(cases));
