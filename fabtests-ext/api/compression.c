@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The settings take effect, the statistics show it, and every bit survives. */
+#include <glob.h>
+#include <sched.h>
+
 #include "harness/harness.h"
 
 #define TAG 1
@@ -77,6 +80,64 @@ static void named_codec_shrinks_rma(void)
 	barrier();
 	check_shrunk(flow_of(node, job.rank == 0, job.test->codec), 2 * MIB);
 	check_shrunk(flow_of(node, job.rank != 0, job.test->codec), MIB);
+}
+
+static int count_threads(void)
+{
+	glob_t tasks;
+	int count;
+
+	OK(glob("/proc/self/task/*", 0, NULL, &tasks));
+	count = (int)tasks.gl_pathc;
+	globfree(&tasks);
+	return count;
+}
+
+static void codec_threads_move_the_same_bytes(void)
+{
+	struct node *node;
+	uint8_t *out = data_new(4 * MIB, 3), *in = buf_new(4 * MIB);
+	int before = count_threads();
+	cpu_set_t cpus;
+
+	setting("THREADS", "3");
+	node = NODE(.caps = FI_TAGGED | FI_RMA);
+	OK(sched_getaffinity(0, sizeof(cpus), &cpus));
+	CHECK(CPU_COUNT(&cpus) == 1 || count_threads() >= before + 3);
+	region_new(node, 4 * MIB, REMOTE_ACCESS, KEY);
+	transfer(node, 8 * MIB + MEDIUM, 1);
+	check_shrunk(flow_of(node, job.rank == 0, job.test->codec), 8 * MIB + MEDIUM);
+	barrier();
+	transfer(node, 2 * LARGE, MIXED);
+	if (job.rank == 0) {
+		post_write(node, out, 4 * MIB, 0, KEY, 0);
+		post_read(node, in, 4 * MIB, 0, KEY, 0);
+		AWAIT(out);
+		AWAIT(in);
+		VERIFY(in, 4 * MIB, 3);
+	}
+	barrier();
+}
+
+/* With the link's speed pinned, the choice does not depend on this machine's. */
+static void auto_follows_the_link_and_the_data(void)
+{
+	const size_t len = 16 * MIB;
+	struct node *node;
+	struct flow raw;
+
+	setting("LINK_SPEED", job.arg ? "10T" : "100M");
+	node = NODE();
+	transfer(node, len, NOISE);
+	transfer(node, len, 1);
+	raw = flow_of(node, job.rank == 0, "none");
+	if (job.arg) {
+		CHECK_EQ(raw.by_codec, 2 * len);
+		CHECK_LT(1.9 * len, raw.direct);
+	} else {
+		CHECK_LT(raw.by_codec, 1.1 * len);
+		CHECK_LT(raw.wire, 1.6 * len);
+	}
 }
 
 static void raw_data_is_not_copied(void)
@@ -251,6 +312,11 @@ static const struct test_case cases[] = {
 	CASE(named_codec_shrinks_messages, .codec = "pack", .connected = true),
 	CASE(named_codec_shrinks_rma, .codec = "pack"),
 	CASE(named_codec_shrinks_rma, .codec = "lz4", .connected = true),
+	CASE(named_codec_shrinks_messages, .codec = "strong"),
+	CASE(codec_threads_move_the_same_bytes, .codec = "pack"),
+	CASE(codec_threads_move_the_same_bytes, .codec = "zstd"),
+	CASE_ARG(auto_follows_the_link_and_the_data, false, .codec = "auto"),
+	CASE_ARG(auto_follows_the_link_and_the_data, true, .codec = "auto"),
 	CASE_ARG(raw_data_is_not_copied, 0, .codec = "none"),
 	CASE_ARG(raw_data_is_not_copied, NOISE, .codec = "auto"),
 	CASE(noise_does_not_grow, .codec = "pack"),

@@ -129,6 +129,8 @@ static const struct number_setting numbers[] = {
 	  "Memory that each GPU may use for staging" },
 	{ FIELD(zstd_level), parse_count, "1", 1, 19, "a whole number from 1 to 19",
 	  "Compression level of zstd" },
+	{ FIELD(threads), parse_count, "0", 0, 64, "a whole number from 0 to 64",
+	  "Threads that encode and decode for each endpoint, where a rank has cores to spare" },
 	{ FIELD(checksum), parse_switch, "0", 0, 1, "0 or 1",
 	  "Send checksums, so that the receiver reports damaged data as FI_ECRC" },
 };

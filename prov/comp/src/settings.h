@@ -15,6 +15,7 @@ struct comp_settings {
 	size_t max_memory;
 	size_t gpu_memory;
 	size_t zstd_level;
+	size_t threads;
 	size_t checksum; /* 0 or 1 */
 };
 

@@ -10,13 +10,24 @@
 #include "engine/peer.h"
 #include "log.h"
 
-/* A chunk that a device is decoding into an operation's buffer. */
+/* A shorter chunk is coded sooner than it is handed over. */
+#define TASK_MIN (32UL * 1024)
+
+/* A chunk that a device or a thread is decoding into an operation's buffer. */
 struct comp_decode {
 	TAILQ_ENTRY(comp_decode) entry;
 	struct comp_op *op;
-	struct comp_device *device;
+	struct comp_device *device; /* NULL for a thread */
 	struct comp_job job;
+	struct comp_task task;
+	char coded[]; /* the task's input, since a slot cannot wait for it */
 };
+
+static bool is_for_workers(const struct comp_engine *engine, const struct comp_codec *codec,
+			   size_t len)
+{
+	return engine->workers && codec->id != COMP_CODEC_NONE && len >= TASK_MIN;
+}
 
 /* Describes the payload at the end of the header, which is all that packet->len covers so far. */
 static void seal(struct comp_packet *packet, enum comp_codec_id codec, size_t plain_len,
@@ -93,7 +104,36 @@ static int fill_from_device(const struct comp_plan *plan, const struct comp_segm
 	return ret;
 }
 
-int comp_chunk_poll_encode(struct comp_packet *packet)
+static void fill_by_worker(const struct comp_plan *plan, void *plain, struct comp_packet *packet)
+{
+	packet->task = (struct comp_task){ .codec = plan->codec,
+					   .encode = true,
+					   .plain = plain,
+					   .plain_len = plan->len,
+					   .coded = packet->data + packet->len };
+	comp_workers_submit(packet->peer->engine->workers, &packet->task);
+}
+
+static int poll_worker(struct comp_packet *packet)
+{
+	struct comp_task *task = &packet->task;
+	int64_t threads = (int64_t)packet->peer->engine->settings.threads;
+
+	if (!comp_task_is_done(task))
+		return -FI_EINPROGRESS;
+	comp_plan_note_outcome(packet->peer, task->codec->id, task->plain_len, task->coded_len,
+			       task->time / threads);
+	if (task->coded_len) {
+		seal(packet, task->codec->id, task->plain_len, task->coded_len);
+	} else {
+		memcpy(task->coded, task->plain, task->plain_len);
+		seal(packet, COMP_CODEC_NONE, task->plain_len, task->plain_len);
+	}
+	task->codec = NULL;
+	return 0;
+}
+
+static int poll_device(struct comp_packet *packet)
 {
 	struct comp_job *job = &packet->job;
 	int ret = comp_device_poll(packet->device, job);
@@ -108,6 +148,11 @@ int comp_chunk_poll_encode(struct comp_packet *packet)
 		comp_policy_note_fraction(&packet->peer->policy, packet->tried, job->plain_len,
 					  job->coded_len, 0);
 	return 0;
+}
+
+int comp_chunk_poll_encode(struct comp_packet *packet)
+{
+	return packet->device ? poll_device(packet) : poll_worker(packet);
 }
 
 int comp_chunk_make(struct comp_op *op, const struct comp_plan *plan, enum comp_packet_type type,
@@ -130,9 +175,10 @@ int comp_chunk_make(struct comp_op *op, const struct comp_plan *plan, enum comp_
 	packet->bulk = plan->len && op->size > COMP_EAGER_MAX;
 	op->peer->bulk_packets += packet->bulk;
 	ret = on_device ? fill_from_device(plan, &source, packet) : 0;
-	/* Staging that others hold may never come free, so with none of its own the CPU steps in.
-	 */
-	if (!on_device || (ret == -FI_EAGAIN && TAILQ_EMPTY(&op->peer->outbox)))
+	if (on_host && !engine->settings.checksum && is_for_workers(engine, plan->codec, plan->len))
+		fill_by_worker(plan, source.base, packet);
+	/* Staging that others hold may never come free, so without its own the CPU steps in. */
+	else if (!on_device || (ret == -FI_EAGAIN && TAILQ_EMPTY(&op->peer->outbox)))
 		ret = fill_from_host(op, plan, on_host ? source.base : NULL, packet);
 	if (ret) {
 		comp_peer_drop(packet, 0);
@@ -194,6 +240,31 @@ static int decode_on_device(struct comp_op *op, const struct comp_payload *paylo
 	return 0;
 }
 
+/* Returns false if the caller had better decode it. */
+static bool decode_by_worker(struct comp_op *op, const struct comp_payload *payload, void *plain)
+{
+	struct comp_engine *engine = op->engine;
+	struct comp_decode *decode;
+
+	if (payload->checked || !is_for_workers(engine, payload->codec, payload->plain_len) ||
+	    comp_workers_are_busy(engine->workers, false))
+		return false;
+	decode = malloc(sizeof(*decode) + payload->len);
+	if (!decode)
+		return false;
+	*decode = (struct comp_decode){ .op = op,
+					.task = { .codec = payload->codec,
+						  .plain = plain,
+						  .plain_len = payload->plain_len,
+						  .coded = decode->coded,
+						  .coded_len = payload->len } };
+	memcpy(decode->coded, payload->bytes, payload->len);
+	comp_workers_submit(engine->workers, &decode->task);
+	op->holds++;
+	TAILQ_INSERT_TAIL(&engine->decodes, decode, entry);
+	return true;
+}
+
 /* Other failures to decode are reported alike, as the application cannot tell them apart. */
 static int decode_error(int ret)
 {
@@ -228,7 +299,9 @@ static int place(struct comp_op *op, const struct comp_payload *payload, size_t 
 	if (payload->codec->id == COMP_CODEC_NONE)
 		return comp_buffer_write(&op->buffer, op->offset, payload->bytes, len);
 	if (fits && !target.device)
-		return decode_on_host(engine, payload, target.base);
+		return decode_by_worker(op, payload, target.base)
+			       ? 0
+			       : decode_on_host(engine, payload, target.base);
 	ret = decode_on_host(engine, payload, engine->scratch);
 	return ret ? ret : comp_buffer_write(&op->buffer, op->offset, engine->scratch, len);
 }
@@ -246,11 +319,18 @@ void comp_chunk_place(struct comp_op *op, const struct comp_payload *payload)
 	stats->rx_codec_bytes[payload->codec->id] += payload->plain_len;
 }
 
+static int poll_decode(struct comp_decode *decode)
+{
+	if (decode->device)
+		return comp_device_poll(decode->device, &decode->job);
+	return comp_task_is_done(&decode->task) ? decode->task.error : -FI_EINPROGRESS;
+}
+
 void comp_chunk_poll_decodes(struct comp_engine *engine)
 {
 	for (struct comp_decode *decode = TAILQ_FIRST(&engine->decodes), *next; decode;
 	     decode = next) {
-		int ret = comp_device_poll(decode->device, &decode->job);
+		int ret = poll_decode(decode);
 
 		next = TAILQ_NEXT(decode, entry);
 		if (ret == -FI_EINPROGRESS)

@@ -21,7 +21,7 @@ struct comp_payload {
  */
 int comp_chunk_make(struct comp_op *op, const struct comp_plan *plan, enum comp_packet_type type,
 		    size_t header_len, struct comp_packet **packet);
-/* For a packet that a device is filling: -FI_EINPROGRESS, or the outcome. */
+/* For a packet that a device or a thread is filling: -FI_EINPROGRESS, or the outcome. */
 int comp_chunk_poll_encode(struct comp_packet *packet);
 
 /* Reads the chunk that ends a header of header_len bytes. Returns false if it is malformed. */

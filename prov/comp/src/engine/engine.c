@@ -20,6 +20,8 @@
 int comp_engine_open(struct comp_engine *engine, const struct comp_settings *settings,
 		     struct comp_hash *regions, struct comp_lower *lower, struct fi_info *entry)
 {
+	int ret;
+
 	engine->settings = *settings;
 	engine->regions = regions;
 	TAILQ_INIT(&engine->peers);
@@ -43,7 +45,8 @@ int comp_engine_open(struct comp_engine *engine, const struct comp_settings *set
 	    comp_hash_init(&engine->peers_by_stream) || comp_hash_init(&engine->ops_by_id) ||
 	    comp_hash_init(&engine->claimed) || comp_hash_init(&engine->early))
 		return -FI_ENOMEM;
-	return comp_link_open(&engine->link, lower, entry);
+	ret = comp_workers_start(settings->threads, (int)settings->zstd_level, &engine->workers);
+	return ret ? ret : comp_link_open(&engine->link, lower, entry);
 }
 
 int comp_engine_enable(struct comp_engine *engine, bool waitable)
@@ -207,6 +210,8 @@ void comp_engine_close(struct comp_engine *engine)
 	comp_hash_destroy(&engine->peers_by_name);
 	comp_matcher_destroy(&engine->untagged);
 	comp_matcher_destroy(&engine->tagged);
+	if (engine->workers)
+		comp_workers_stop(engine->workers);
 	if (engine->codec_state)
 		comp_codec_state_free(engine->codec_state);
 	free(engine->scratch);

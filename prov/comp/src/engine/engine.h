@@ -65,7 +65,8 @@ struct comp_engine {
 	size_t link_sends; /* that the link has taken and not finished */
 	struct comp_pool header_pool, small_pool, chunk_pool;
 	struct comp_codec_state *codec_state;
-	char *scratch; /* one plain chunk */
+	struct comp_workers *workers; /* NULL if there are none */
+	char *scratch;		      /* one plain chunk */
 	TAILQ_HEAD(, comp_decode) decodes;
 
 	bool runnable; /* more progress would get somewhere at once */

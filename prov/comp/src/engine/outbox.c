@@ -151,7 +151,7 @@ static void abort_chunk(struct comp_packet *packet, int error)
 
 static bool is_encoded(struct comp_packet *packet)
 {
-	int ret = packet->device ? comp_chunk_poll_encode(packet) : 0;
+	int ret = comp_packet_is_filling(packet) ? comp_chunk_poll_encode(packet) : 0;
 
 	if (ret && ret != -FI_EINPROGRESS)
 		abort_chunk(packet, -ret);

@@ -78,6 +78,7 @@ struct comp_packet *comp_pool_get(struct comp_pool *pool)
 	packet->tail = (struct iovec){ 0 };
 	packet->op = NULL;
 	packet->device = NULL;
+	packet->task.codec = NULL;
 	return packet;
 }
 

@@ -6,6 +6,7 @@
 #include <sys/queue.h>
 
 #include "engine/wire.h"
+#include "engine/workers.h"
 #include "link/lower.h"
 #include "mem/device.h"
 
@@ -39,7 +40,13 @@ struct comp_packet {
 	struct comp_device *device; /* set while the job is running */
 	struct comp_job job;
 	enum comp_codec_id tried; /* the job forgets it if the chunk goes raw */
+	struct comp_task task;	  /* its codec is set while a thread has it */
 };
+
+static inline bool comp_packet_is_filling(const struct comp_packet *packet)
+{
+	return packet->device || packet->task.codec;
+}
 
 TAILQ_HEAD(comp_packet_list, comp_packet);
 

@@ -94,7 +94,7 @@ void comp_peer_ping(struct comp_peer *peer, uint8_t flags);
 
 /* Hands the link as much of the outbox as it takes. */
 void comp_peer_flush(struct comp_peer *peer);
-/* Waits until no device is encoding for the peer. */
+/* Waits until no device or thread is encoding for the peer. */
 void comp_peer_settle(struct comp_peer *peer);
 /* Takes back the memory of a sent packet that the link will neither read nor finish. */
 void comp_peer_strand(struct comp_packet *packet);

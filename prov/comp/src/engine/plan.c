@@ -104,10 +104,11 @@ static struct comp_plan plan_adaptive(struct comp_op *op, const struct comp_segm
 	plan.codec = comp_codec_by_id(comp_policy_trial(policy, costs));
 	if (plan.codec->id != COMP_CODEC_NONE) {
 		if (op->size > COMP_CHUNK_MAX)
-			plan.len = MIN(plan.len, COMP_TRIAL_LEN);
+			plan.len = MIN(plan.len,
+				       comp_policy_trial_len(policy, costs, plan.codec->id, now));
 		return plan;
 	}
-	plan.codec = comp_codec_by_id(comp_policy_codec(policy, costs, plan.len, now));
+	plan.codec = comp_codec_by_id(comp_policy_codec(policy, costs, plan.len, op->size, now));
 	if (plan.codec->id == COMP_CODEC_NONE && !comp_policy_pays(policy, costs)) {
 		plan.len = MIN(left, pinned ? pinned : COMP_CHUNK_MAX);
 		plan_stretch(op, source, true, &plan);
@@ -135,6 +136,18 @@ struct comp_plan comp_plan_next(struct comp_op *op)
 	return plan;
 }
 
+void comp_plan_note_outcome(struct comp_peer *peer, enum comp_codec_id codec, size_t len,
+			    size_t coded_len, int64_t time)
+{
+	int64_t hidden = MAX(peer->policy.dry_at - (comp_now() - time), 0);
+
+	/* Giving up is quick, and says nothing of what compressing costs. */
+	if (coded_len)
+		comp_costs_note_encode(&peer->engine->host_costs, codec, len, time);
+	comp_policy_note_fraction(&peer->policy, codec, len, coded_len ? coded_len : len,
+				  MAX(time - hidden, 0));
+}
+
 size_t comp_plan_encode(struct comp_op *op, const struct comp_plan *plan, const void *plain,
 			void *coded)
 {
@@ -142,12 +155,7 @@ size_t comp_plan_encode(struct comp_op *op, const struct comp_plan *plan, const 
 	int64_t start = comp_now();
 	size_t len =
 		plan->codec->encode(engine->codec_state, plain, plan->len, coded, plan->len - 1);
-	int64_t time = comp_now() - start;
 
-	/* Giving up is quick, and says nothing of what compressing costs. */
-	if (len)
-		comp_costs_note_encode(&engine->host_costs, plan->codec->id, plan->len, time);
-	comp_policy_note_fraction(&op->peer->policy, plan->codec->id, plan->len,
-				  len ? len : plan->len, time);
+	comp_plan_note_outcome(op->peer, plan->codec->id, plan->len, len, comp_now() - start);
 	return len;
 }

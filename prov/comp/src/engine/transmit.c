@@ -203,6 +203,8 @@ static bool make_packets(struct comp_peer *peer)
 				return false;
 			if (engine->chunk_pool.used >= comp_chunk_pool_max(engine))
 				return true;
+			if (engine->workers && comp_workers_are_busy(engine->workers, true))
+				return engine->runnable = true;
 			/* A device works in the background, and does best on a batch. */
 			if (TAILQ_EMPTY(&peer->outbox) && !turn--)
 				return engine->runnable = true;
@@ -212,7 +214,8 @@ static bool make_packets(struct comp_peer *peer)
 			return true;
 		if (ret)
 			fail(op, -ret);
-		if (!TAILQ_EMPTY(&peer->outbox) && !TAILQ_FIRST(&peer->outbox)->device)
+		if (!TAILQ_EMPTY(&peer->outbox) &&
+		    !comp_packet_is_filling(TAILQ_FIRST(&peer->outbox)))
 			comp_peer_flush(peer);
 	}
 	return false;

@@ -16,7 +16,9 @@
 #define PROBE_INTERVAL_MIN (8 * COMP_MIB)
 #define SAMPLE_INTERVAL 200e3
 #define TRIAL_INTERVAL_MIN 5e6
-#define TRIAL_INTERVAL_MAX 100e6
+#define TRIAL_INTERVAL_MAX 250e6
+#define TRIAL_LEN (64UL * 1024)
+#define NEW_DATA_STEP 0.2
 /* A general codec may be this much faster on other data than it was on the last. */
 #define TRIAL_OPTIMISM 4
 
@@ -83,15 +85,28 @@ void comp_policy_note_feedback(struct comp_policy *policy, const struct comp_fee
 		comp_policy_note_queue(policy, feedback->in_flight, now);
 }
 
+/* A trial costs the link's wait for it, and the bytes that pack would have saved. */
+static double trial_interval(const struct comp_policy *policy, size_t len, size_t coded_len,
+			     int64_t delay)
+{
+	double excess = (double)coded_len - (double)len * policy->fraction[COMP_CODEC_PACK] * 1.1;
+	double cost = (double)delay + MAX(excess, 0) * link_pace(policy);
+
+	return MIN(MAX(cost / TRIAL_COST, TRIAL_INTERVAL_MIN), TRIAL_INTERVAL_MAX);
+}
+
 void comp_policy_note_fraction(struct comp_policy *policy, enum comp_codec_id codec, size_t len,
-			       size_t coded_len, int64_t time)
+			       size_t coded_len, int64_t delay)
 {
 	double change = (double)coded_len / (double)len - policy->fraction[codec];
-	double interval =
-		MIN(MAX((double)time / TRIAL_COST, TRIAL_INTERVAL_MIN), TRIAL_INTERVAL_MAX);
+	/* Chunks of one kind of data scatter; a step this large is another kind. */
+	bool is_news =
+		policy->fraction[codec] == 1 || change > NEW_DATA_STEP || change < -NEW_DATA_STEP;
 
-	policy->fraction[codec] += policy->fresh_for[codec] > 0 ? 0.3 * change : change;
-	policy->fresh_for[codec] = codec == COMP_CODEC_PACK ? SAMPLE_INTERVAL : interval;
+	policy->fraction[codec] += is_news ? change : change / 8;
+	policy->fresh_for[codec] = codec == COMP_CODEC_PACK
+					   ? SAMPLE_INTERVAL
+					   : trial_interval(policy, len, coded_len, delay);
 }
 
 /* The time that a plain byte of a long flow takes with one codec. */
@@ -196,6 +211,15 @@ enum comp_codec_id comp_policy_trial(const struct comp_policy *policy,
 	return COMP_CODEC_NONE;
 }
 
+/* strong does worse on a short chunk, so it gets a whole one if the link hides the time. */
+size_t comp_policy_trial_len(const struct comp_policy *policy, const struct comp_costs *costs,
+			     enum comp_codec_id codec, int64_t now)
+{
+	bool hidden = backlog_of(policy, now) > 2 * comp_encode_cost(costs, codec) * COMP_CHUNK_MAX;
+
+	return codec == COMP_CODEC_STRONG && hidden ? COMP_CHUNK_MAX : TRIAL_LEN;
+}
+
 /*
  * The first chunk's encoding and the last one's decoding overlap nothing, so a transfer that finds
  * the link idle wants small chunks, until their packets cost as much as that saves.
@@ -265,10 +289,12 @@ static double latency_of(const struct comp_policy *policy, const struct comp_cos
 }
 
 enum comp_codec_id comp_policy_codec(const struct comp_policy *policy,
-				     const struct comp_costs *costs, size_t len, int64_t now)
+				     const struct comp_costs *costs, size_t len, size_t size,
+				     int64_t now)
 {
 	double cover = backlog_of(policy, now) / (double)len;
-	bool flowing = (double)(now - policy->dry_at) < link_pace(policy) * (double)len / 2;
+	bool flowing = size > COMP_CHUNK_MAX ||
+		       (double)(now - policy->dry_at) < link_pace(policy) * (double)len / 2;
 	enum comp_codec_id codec = flowing ? steady_codec(policy, costs) : COMP_CODEC_NONE, next;
 
 	while ((next = step_up(policy, costs, codec)) != codec) {

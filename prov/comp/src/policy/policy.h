@@ -11,9 +11,6 @@
 
 #include "policy/costs.h"
 
-/* Enough of a long transfer to try a codec on. */
-#define COMP_TRIAL_LEN (64UL * 1024)
-
 struct comp_policy {
 	double speed; /* of the link */
 	bool pinned;
@@ -45,9 +42,9 @@ void comp_policy_note_feedback(struct comp_policy *policy, const struct comp_fee
 			       int64_t now);
 /* The provider below has not finished with this many bytes. */
 void comp_policy_note_queue(struct comp_policy *policy, size_t len, int64_t now);
-/* From a sample or from a whole chunk, which took time to code. */
+/* From a sample or from a whole chunk, whose coding kept the link waiting for `delay`. */
 void comp_policy_note_fraction(struct comp_policy *policy, enum comp_codec_id codec, size_t len,
-			       size_t coded_len, int64_t time);
+			       size_t coded_len, int64_t delay);
 
 /* Whether data is to go raw now, to learn whether the link is faster than it seems. */
 bool comp_policy_is_probing(struct comp_policy *policy, const struct comp_costs *costs);
@@ -57,6 +54,9 @@ bool comp_policy_wants_sample(const struct comp_policy *policy, const struct com
 /* A codec that can be judged only by running it, and is due for that; or COMP_CODEC_NONE. */
 enum comp_codec_id comp_policy_trial(const struct comp_policy *policy,
 				     const struct comp_costs *costs);
+/* How much of a long transfer to try it on. */
+size_t comp_policy_trial_len(const struct comp_policy *policy, const struct comp_costs *costs,
+			     enum comp_codec_id codec, int64_t now);
 
 /* Whether data that pack shrinks to fraction is worth the chunk pipeline on this link. */
 bool comp_policy_would_pay(const struct comp_policy *policy, const struct comp_costs *costs,
@@ -66,7 +66,9 @@ bool comp_policy_pays(const struct comp_policy *policy, const struct comp_costs 
 /* The chunk length for a transfer of size that has the link to itself. */
 size_t comp_policy_chunk_len(const struct comp_policy *policy, const struct comp_costs *costs,
 			     size_t size, int64_t now);
+/* For the next len bytes of a transfer of size. */
 enum comp_codec_id comp_policy_codec(const struct comp_policy *policy,
-				     const struct comp_costs *costs, size_t len, int64_t now);
+				     const struct comp_costs *costs, size_t len, size_t size,
+				     int64_t now);
 
 #endif /* COMP_POLICY_H */
