@@ -29,6 +29,15 @@ struct cm_event await_cm(struct node *node)
 	return event;
 }
 
+/* libfabric 1.17's verbs resolves the destination as it opens the endpoint, not in fi_connect(). */
+static void name_destination(struct node *node)
+{
+	node->info->dest_addr = malloc(FI_NAME_MAX);
+	CHECK(node->info->dest_addr);
+	node->info->dest_addrlen = node->info->src_addrlen;
+	memcpy(node->info->dest_addr, node->name[0], FI_NAME_MAX);
+}
+
 struct node *node_listen(const struct node_opts *opts)
 {
 	struct node *node = node_new(opts, FI_EP_MSG);
@@ -38,6 +47,8 @@ struct node *node_listen(const struct node_opts *opts)
 	OK(fi_eq_open(node->fabric, &attr, &node->eq, NULL));
 	if (job.rank) {
 		oob_recv(0, node->name[0], FI_NAME_MAX);
+		if (strstr(job.provider, "verbs"))
+			name_destination(node);
 		return node;
 	}
 	OK(fi_passive_ep(node->fabric, node->info, &node->pep, NULL));
