@@ -10,8 +10,14 @@
 
 /* A test that brings its own intrinsics brings these too. */
 #ifndef VEC_INLINE
+#if defined(__OPTIMIZE__) && !defined(__SANITIZE_ADDRESS__)
 #define VEC_INLINE static inline __attribute__((always_inline)) VEC_TARGET
 #define UNROLL _Pragma("GCC unroll 8")
+#else
+/* With checks in every copy of every stage, the compiler would take minutes. */
+#define VEC_INLINE static inline VEC_TARGET
+#define UNROLL
+#endif
 /* Makes the compiler finish a vector here, where it would interleave many and spill them. */
 #define VEC_SETTLE(vec) __asm__ volatile("" : "+v"(vec))
 #endif
