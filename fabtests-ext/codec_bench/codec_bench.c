@@ -40,6 +40,7 @@ static size_t entry_count;
 static struct comp_codec_state *state;
 static size_t chunk_size = COMP_CHUNK_MAX, footprint, runs = 5;
 static const char *only = "";
+static bool separate;
 
 static double now(void)
 {
@@ -63,6 +64,8 @@ static size_t encode_chunk(const struct entry *entry, const struct payload *file
 		return ret > 0 ? ret : 0;
 	}
 #endif
+	if (separate)
+		state->pack.track.next = 0;
 	if (entry->form)
 		return pack_encode(entry->form, &state->pack, src, len, dst, len - 1);
 	return entry->codec->encode(state, src, len, dst, len - 1);
@@ -250,15 +253,15 @@ static void add_entries(void)
 static int usage(FILE *to)
 {
 	fprintf(to,
-		"usage: codec_bench [-c BYTES] [-m MIB] [-r RUNS] [-o TEXT] FILE...\n"
+		"usage: codec_bench [-c BYTES] [-m MIB] [-r RUNS] [-o TEXT] [-s] FILE...\n"
 		"  -c  chunk size, 1 to %d (the default)\n"
 		"  -m  repeat each file up to this many MiB, to run from memory and not cache\n"
 		"  -r  runs to take the best of (default 5)\n"
 		"  -o  only the codecs with this in their name\n"
-		"Takes up to %d files. Blosc alone is told the element size, from a name that\n"
-		"ends as .f32 or .i64 do. zstd runs at level 1. A chunk that does not shrink "
-		"counts\n"
-		"at its plain length and is decoded by a copy.\n",
+		"  -s  make each chunk a message of its own, so that pack searches afresh\n"
+		"Takes up to %d files. Blosc alone is told the element size, from a name\n"
+		"that ends as .f32 or .i64 do. zstd runs at level 1. A chunk that does not\n"
+		"shrink counts at its plain length and is decoded by a copy.\n",
 		COMP_CHUNK_MAX, FILES_MAX);
 	return to == stdout ? 0 : 2;
 }
@@ -281,7 +284,7 @@ int main(int argc, char **argv)
 	bool ok = true;
 	int option;
 
-	while (ok && (option = getopt(argc, argv, "c:m:r:o:h")) != -1) {
+	while (ok && (option = getopt(argc, argv, "c:m:r:o:sh")) != -1) {
 		if (option == 'c')
 			ok = parse_number(option, optarg, COMP_CHUNK_MAX, &chunk_size);
 		else if (option == 'm')
@@ -290,6 +293,8 @@ int main(int argc, char **argv)
 			ok = parse_number(option, optarg, 1000000, &runs);
 		else if (option == 'o')
 			only = optarg;
+		else if (option == 's')
+			separate = true;
 		else
 			return usage(option == 'h' ? stdout : stderr);
 	}
