@@ -25,5 +25,6 @@ include prov/comp/src/mem/Makefile.include
 include prov/comp/Makefile.include
 include prov/comp/test/Makefile.include
 include prov/comp/test/faults/Makefile.include
+include prov/comp/test/fuzz/Makefile.include
 include fabtests-ext/Makefile.include
 include util/Makefile.include

@@ -9,7 +9,12 @@
 /* Longer than all of comp's timeouts in a row. */
 #define LONG_SECONDS 60
 
-static const struct settings packing = { "pack", "256k", "4M", "0" };
+static const struct settings packing = {
+	.codec = "pack", .chunk_size = "256k", .max_memory = "4M", .checksum = "0"
+};
+static const struct settings raw = {
+	.codec = "none", .chunk_size = "256k", .max_memory = "32M", .checksum = "0"
+};
 
 static bool succeeded(const struct op *op)
 {
@@ -118,7 +123,7 @@ static void flow_control_is_not_death(void)
 static void piled_up_pings_are_not_a_loss(void)
 {
 	lower->fetch_size = FETCH_SIZE;
-	model_begin((struct settings){ "none", "256k", "32M", "0" });
+	model_begin(raw);
 	check_transfer(0, 1);
 	nodes[1].stalled = true;
 	check_survives_stall(1, 1);
@@ -129,7 +134,7 @@ static void full_queue_is_not_death(void)
 {
 	lower->queue_size = 4;
 	lower->fetch_size = FETCH_SIZE;
-	model_begin((struct settings){ "none", "256k", "32M", "0" });
+	model_begin(raw);
 	check_transfer(0, 1);
 	check_transfer(0, 2);
 	nodes[2].stalled = true;

@@ -4,13 +4,13 @@
 
 #include <dlfcn.h>
 #include <netinet/in.h>
-#include <rdma/fi_cm.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/random.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -30,12 +30,13 @@ void (*world_listener)(size_t node, const struct fi_cq_err_entry *entry, fi_addr
 
 static uint64_t random_state, now_ns, step_ns;
 static struct settings fixed;
-static struct sockaddr_in names[NODES];
 static uint32_t payloads[3 * PAYLOAD_MAX / sizeof(uint32_t)];
 
 /* These two replace the C library's, so that a seed repeats exactly and timeouts cost nothing. */
 __attribute__((visibility("default"))) int clock_gettime(clockid_t clock, struct timespec *now)
 {
+	if (clock != CLOCK_MONOTONIC)
+		return (int)syscall(SYS_clock_gettime, clock, now);
 	now_ns += step_ns;
 	*now = (struct timespec){ (time_t)(now_ns / NS_PER_SECOND),
 				  (long)(now_ns % NS_PER_SECOND) };
@@ -57,7 +58,7 @@ size_t below(size_t limit)
 void world_fail(const char *file, int line, const char *condition)
 {
 	fprintf(stderr, "%s:%d: failed: %s\n", file, line, condition);
-	_exit(1);
+	abort();
 }
 
 /* Stretches of zeros and of a noisy ramp, and twice as much that no codec can shrink. */
@@ -176,7 +177,6 @@ static void open_node(size_t index)
 	static const char *const checksums[] = { "0", "0", "0", "1" };
 	struct fi_info *hints = fi_allocinfo(), *info;
 	struct node *node = &nodes[index];
-	size_t len = sizeof(names[index]);
 
 	pick_setting("FI_OFI_COMP_CODEC", fixed.codec, codecs, COUNT(codecs));
 	pick_setting("FI_OFI_COMP_CHUNK_SIZE", fixed.chunk_size, chunks, COUNT(chunks));
@@ -201,23 +201,26 @@ static void open_node(size_t index)
 	check(!fi_ep_bind(node->ep, &node->cq->fid, FI_TRANSMIT | FI_RECV));
 	check(!fi_ep_bind(node->ep, &node->cntr->fid, FI_SEND | FI_READ | FI_WRITE));
 	check(!fi_enable(node->ep));
-	check(!fi_getname(&node->ep->fid, &names[index], &len));
 	fi_freeinfo(info);
 	fi_freeinfo(hints);
 }
 
 static void introduce(size_t index)
 {
-	check(fi_av_insert(nodes[index].av, names, NODES, NULL, 0, NULL) == NODES);
+	for (size_t i = 0; i < NODES; i++) {
+		struct sockaddr_in name = { .sin_family = AF_INET,
+					    .sin_port = htons(PORT_OF(i)),
+					    .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
+
+		check(fi_av_insert(nodes[index].av, &name, 1, NULL, 0, NULL) == 1);
+	}
 }
 
 void world_open(struct settings settings)
 {
 	fixed = settings;
-	for (size_t i = 0; i < NODES; i++)
-		open_node(i);
-	for (size_t i = 0; i < NODES; i++)
-		introduce(i);
+	for (size_t i = 0; i < (settings.alone ? 1 : NODES); i++)
+		world_revive(i);
 }
 
 void world_close_node(size_t index)

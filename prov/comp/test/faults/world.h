@@ -9,6 +9,7 @@
 #include "faulty.h"
 
 #define NODES 3
+#define PORT_OF(node) ((node) + 1)
 #define SEGMENTS_MAX 4
 #define INJECT_MAX 4096
 #define PAYLOAD_MAX (1200 * 1024)
@@ -40,6 +41,7 @@ struct buffer {
 /* Values of FI_OFI_COMP_*. Each node picks its own for those that are NULL. */
 struct settings {
 	const char *codec, *chunk_size, *max_memory, *checksum;
+	bool alone; /* only node 0 opens, and the test speaks for the others */
 };
 
 struct trial {

@@ -1,0 +1,132 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * What comp costs in memory and in matching as a job grows. The provider below is the one of the
+ * tests, with no faults, so the figures are comp's own. Fails if memory passes its stated limits.
+ */
+#include <malloc.h>
+#include <netinet/in.h>
+#include <rdma/fi_tagged.h>
+#include <stdio.h>
+#include <sys/param.h>
+#include <time.h>
+
+#include "world.h"
+
+#define MIB (1024.0 * 1024)
+#define ADDRESSES 100000
+#define FLOOD 2000
+/* A prime, so that multiplying by it visits every tag in a scattered order. */
+#define SCATTER 7919
+
+static size_t completions;
+
+static void count(size_t node, const struct fi_cq_err_entry *entry, fi_addr_t source)
+{
+	check(!entry->err);
+	completions++;
+}
+
+static void begin(const char *codec)
+{
+	world_reset(1);
+	world_open((struct settings){ codec, "auto", "32M", "0", .alone = true });
+	world_listener = count;
+	completions = 0;
+}
+
+static double heap(void)
+{
+	struct mallinfo2 info = mallinfo2();
+
+	return (double)(info.uordblks + info.hblkhd);
+}
+
+static double cpu_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+	return (double)now.tv_sec * 1e9 + (double)now.tv_nsec;
+}
+
+static void send_to_self(const void *buf, size_t len, uint64_t tag)
+{
+	while (fi_tsend(nodes[0].ep, buf, len, NULL, 0, tag, NULL) == -FI_EAGAIN)
+		world_poll(0);
+	world_poll(0);
+}
+
+static void endpoint_memory(void)
+{
+	double before = heap(), peak = 0;
+
+	begin("zstd");
+	printf("endpoint, idle                     %6.1f MiB\n", (heap() - before) / MIB);
+	for (size_t i = 0; i < FLOOD; i++) {
+		send_to_self(some_payload(), i % 2 ? 60000 : PAYLOAD_MAX, i);
+		peak = MAX(peak, heap() - before);
+	}
+	printf("endpoint, %d unexpected messages %6.1f MiB\n", FLOOD, peak / MIB);
+	check(peak <= 32 * MIB);
+	world_close();
+}
+
+static void idle_peer_memory(void)
+{
+	double before, each;
+	fi_addr_t last;
+
+	begin("none");
+	before = heap();
+	for (uint32_t i = 0; i < ADDRESSES; i++) {
+		struct sockaddr_in name = { .sin_family = AF_INET,
+					    .sin_port = htons(1000),
+					    .sin_addr.s_addr = htonl(INADDR_LOOPBACK + i) };
+
+		check(fi_av_insert(nodes[0].av, &name, 1, &last, 0, NULL) == 1);
+	}
+	/* The endpoint's own table grows when it first meets one of them. */
+	check(!fi_trecv(nodes[0].ep, NULL, 0, NULL, last, 0, 0, NULL));
+	each = (heap() - before) / ADDRESSES;
+	printf("idle peer, among %d            %6.1f bytes\n", ADDRESSES, each);
+	check(each <= 128);
+	world_close();
+}
+
+static void matching(size_t depth, bool unexpected)
+{
+	double start;
+
+	begin("none");
+	start = cpu_ns();
+	for (int pass = 0; pass < 2; pass++) {
+		for (size_t i = 0; i < depth; i++) {
+			uint64_t tag = pass ? i * SCATTER % depth : i;
+
+			if (pass != unexpected)
+				send_to_self(NULL, 0, tag);
+			else
+				check(!fi_trecv(nodes[0].ep, NULL, 0, NULL, 0, tag, 0, NULL));
+		}
+		world_settle();
+	}
+	check(completions == 2 * depth);
+	printf("message, among %6zu %-12s %6.0f ns\n", depth, unexpected ? "unexpected" : "posted",
+	       (cpu_ns() - start) / (double)depth);
+	world_close();
+}
+
+int main(void)
+{
+	world_load("faulty");
+	/* Loading libfabric's providers is not to be counted. */
+	begin("none");
+	world_close();
+	endpoint_memory();
+	idle_peer_memory();
+	for (int unexpected = 0; unexpected < 2; unexpected++) {
+		matching(10000, unexpected);
+		matching(100000, unexpected);
+	}
+	return 0;
+}
