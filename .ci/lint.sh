@@ -18,16 +18,29 @@ check_shell() {
 	shell_files | xargs shellcheck
 }
 
-# bear records each file's real flags from an unoptimised build. Files outside the Makefile, such
-# as the MPI tests, borrow those of their nearest neighbour.
-check_tidy() {
-	local tree=$out/tidy mpi_headers
+# bear records each file's real flags, from the build that the tests go on to use.
+record_flags() {
+	configure_tree "$system_tree" --enable-werror || return
+	[ -e "$system_tree/compile_commands.json" ] || make_in "$system_tree" clean >/dev/null
+	(cd "$system_tree" && bear --append -- make -s -j"$(nproc)" check TESTS= >/dev/null)
+}
 
-	mpi_headers=$(mpicc.openmpi --showme:incdirs) &&
-		rm -rf "$tree" && configure_tree "$tree" CFLAGS=-O0 CXXFLAGS=-O0 &&
-		(cd "$tree" && bear -- make -s -j"$(nproc)" check TESTS= >/dev/null) &&
-		git ls-files '*.c' | xargs -P "$(nproc)" -n 1 clang-tidy --quiet -p "$tree" \
-			--extra-arg=-isystem"${mpi_headers%% *}" 2>&1 | sed '/ generated\.$/d'
+tidy_files() {
+	if [ -n "$(make_variable "$system_tree" cuda_tests)" ]; then
+		git ls-files '*.c'
+	else
+		git ls-files '*.c' | grep -vP '^prov/comp/(test/cuda/|src/mem/(?!no_device))'
+	fi
+}
+
+# Files outside the Makefile, such as the MPI tests, borrow the flags of their nearest neighbour.
+check_tidy() {
+	local mpi_headers
+
+	mpi_headers=$(mpicc.openmpi --showme:incdirs) && record_flags &&
+		tidy_files | xargs -P "$(nproc)" -n 1 clang-tidy --quiet -p "$system_tree" \
+			--extra-arg=-Wno-error --extra-arg=-isystem"${mpi_headers%% *}" 2>&1 |
+		sed '/ generated\.$/d'
 }
 
 install_python_tools() {

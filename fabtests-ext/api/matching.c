@@ -227,7 +227,7 @@ static void claims_are_found_by_context(void)
 {
 	struct node *node = NODE(.caps = FI_TAGGED | FI_DIRECTED_RECV);
 	struct fi_context contexts[3];
-	uint8_t *out[ARRAY_SIZE(contexts)];
+	uint8_t *out[ARRAY_SIZE(contexts)] = { NULL };
 
 	/* Rank 1 sends, so that the claim's address 0 is not the sender's. */
 	for (size_t i = 0; i < ARRAY_SIZE(contexts); i++) {

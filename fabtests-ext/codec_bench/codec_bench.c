@@ -2,6 +2,7 @@
 /* Ratio and one-core speed of every codec, and of Blosc, on the user's files. */
 #include "config.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <getopt.h>
 #include <math.h>
@@ -175,6 +176,7 @@ static bool bench_file(const char *path, size_t index)
 
 	if (stream)
 		fclose(stream);
+	assert(error || file.decoded);
 	for (struct entry *entry = entries; !error && entry < entries + entry_count; entry++) {
 		if (!measure(entry, &file, index)) {
 			fprintf(stderr, "codec_bench: %s changed the data\n", entry->name);

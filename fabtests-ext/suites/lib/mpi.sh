@@ -38,8 +38,7 @@ mpi_run() {
 			-genv LD_PRELOAD "$logs/yield.so")
 	else
 		# Without pml=cm, a provider that fails to open gives a silent run over ob1.
-		options=(-H "$hosts" --bind-to none --mca pml cm --mca mtl ofi)
-		[ "$ranks" -le "$(nproc)" ] || options+=(--mca mpi_yield_when_idle 1)
+		options=(-H "$hosts" --bind-to none --mca pml cm --mca mtl ofi --mca mpi_yield_when_idle 1)
 		[ "$provider" != tcp ] || options+=(--mca mtl_ofi_provider_include tcp)
 		if [ "$mpi" = openmpi4 ]; then
 			options+=(--mca plm_rsh_agent "$agent" --mca osc pt2pt)

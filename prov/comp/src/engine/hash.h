@@ -56,8 +56,10 @@ static inline struct comp_hash_node *comp_hash_first(const struct comp_hash *has
 	return comp_hash_seek(TAILQ_FIRST(comp_hash_bucket(hash, key)), key);
 }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): node is being declared */
 #define comp_hash_for_each(node, hash, wanted) \
 	for (struct comp_hash_node *node = comp_hash_first(hash, wanted); (node); \
 	     (node) = comp_hash_seek(TAILQ_NEXT(node, entry), (node)->key))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 #endif /* COMP_HASH_H */

@@ -73,7 +73,7 @@ static int notice_request(struct comp_eq_source *source, struct comp_cm_event *e
 	if (request)
 		*info = comp_make_entry(pep->fabric->fid.api_version, event->request, pep->info,
 					pep->info->fabric_attr->prov_name);
-	if (!*info) {
+	if (!request || !*info) {
 		comp_listener_reject(&pep->listener, event->request, NULL, 0);
 		fi_freeinfo(event->request);
 		free(request);
