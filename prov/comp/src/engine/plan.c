@@ -12,6 +12,8 @@
 /* After this much the data and the link are looked at again. */
 #define DIRECT_MAX (8 * 1024 * 1024)
 #define DIRECT_SAMPLE_STEP (1024 * 1024)
+/* Enough of a long transfer to try a codec on. */
+#define TRIAL_LEN (64UL * 1024)
 /* What travels with the announcement of a raw message, to cover the wait for its grant. */
 #define RAW_LEAD (32 * 1024)
 
@@ -104,8 +106,7 @@ static struct comp_plan plan_adaptive(struct comp_op *op, const struct comp_segm
 	plan.codec = comp_codec_by_id(comp_policy_trial(policy, costs));
 	if (plan.codec->id != COMP_CODEC_NONE) {
 		if (op->size > COMP_CHUNK_MAX)
-			plan.len = MIN(plan.len,
-				       comp_policy_trial_len(policy, costs, plan.codec->id, now));
+			plan.len = MIN(plan.len, TRIAL_LEN);
 		return plan;
 	}
 	plan.codec = comp_codec_by_id(comp_policy_codec(policy, costs, plan.len, op->size, now));

@@ -4,6 +4,7 @@
 #include "engine/clock.h"
 #include "engine/feedback.h"
 #include "engine/inflow.h"
+#include "engine/receive.h"
 #include "engine/transmit.h"
 
 /*
@@ -135,6 +136,8 @@ void comp_engine_progress(struct comp_engine *engine)
 		comp_link_repost(&engine->link, event->slot);
 	}
 	comp_chunk_poll_decodes(engine);
+	if (!count && engine->cold.iov_len)
+		comp_receive_warm(engine);
 	if (!count && (engine->peer_ops || engine->pinged || !TAILQ_EMPTY(&engine->active)))
 		watch_peers(engine);
 	comp_engine_pump(engine);

@@ -10,6 +10,10 @@
 
 /* The most credit that one peer is lent, in units. */
 #define CREDIT_WINDOW_MAX 512
+/* How much of a posted buffer is fetched ahead, and how much between two polls. */
+#define WARM_MAX (64UL * 1024)
+#define WARM_STEP 2048UL
+#define CACHE_LINE 64
 
 /* A message as far as its first packet tells. If unexpected, its payload follows it. */
 struct comp_message {
@@ -304,6 +308,20 @@ static void receive(struct comp_op *op)
 			return;
 	}
 	comp_op_set_state(op, COMP_OP_POSTED);
+	if (op->buffer.count && !op->buffer.segments[0].device && !op->engine->cold.iov_len)
+		op->engine->cold = (struct iovec){ op->buffer.segments[0].base,
+						   MIN(op->buffer.segments[0].len, WARM_MAX) };
+}
+
+/* A payload is copied once more than it would be without comp. In the cache that is cheap. */
+void comp_receive_warm(struct comp_engine *engine)
+{
+	size_t len = MIN(engine->cold.iov_len, WARM_STEP);
+	char *start = engine->cold.iov_base;
+
+	for (size_t at = 0; at < len; at += CACHE_LINE)
+		__builtin_prefetch(start + at, 1);
+	engine->cold = (struct iovec){ start + len, engine->cold.iov_len - len };
 }
 
 static void peek(struct comp_op *op)

@@ -10,6 +10,9 @@
 void comp_receive_chunk(struct comp_op *op, const struct comp_payload *payload);
 
 /* Drops every posted receive and unexpected message. */
+/* For idle moments. */
+void comp_receive_warm(struct comp_engine *engine);
+
 void comp_receive_clear(struct comp_engine *engine);
 
 /* Packet handlers. They return false for a packet that breaks the protocol. */

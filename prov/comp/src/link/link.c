@@ -227,13 +227,23 @@ void comp_link_cancel(struct comp_link *link, void *context)
 	fi_cancel(&link->ep->fid, context);
 }
 
-void comp_link_repost(struct comp_link *link, void *slot)
+static void set_aside(struct comp_link *link, void *slot)
+{
+	*(void **)slot = link->idle_slots;
+	link->idle_slots = slot;
+}
+
+static void repost(struct comp_link *link, void *slot)
 {
 	if (link->down || fi_recv(link->ep, slot, link->slot_size, desc_of(link->slots_mr),
-				  FI_ADDR_UNSPEC, slot_context(link, slot_index(link, slot)))) {
-		*(void **)slot = link->idle_slots;
-		link->idle_slots = slot;
-	}
+				  FI_ADDR_UNSPEC, slot_context(link, slot_index(link, slot))))
+		set_aside(link, slot);
+}
+
+/* One slot may wait for the next poll, which keeps the posting out of a reply's latency. */
+void comp_link_repost(struct comp_link *link, void *slot)
+{
+	(link->idle_slots ? repost : set_aside)(link, slot);
 }
 
 /* Returns how many events it filled: none for a repeat. */
@@ -266,7 +276,7 @@ size_t comp_link_poll(struct comp_link *link, struct comp_link_event *events)
 		void *slot = link->idle_slots;
 
 		link->idle_slots = *(void **)slot;
-		comp_link_repost(link, slot);
+		repost(link, slot);
 	}
 
 	count = fi_cq_read(link->cq, entries, COMP_LINK_BATCH);

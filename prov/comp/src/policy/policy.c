@@ -14,10 +14,10 @@
 #define TRIAL_COST 0.004
 #define PROBE_BYTES (2UL * 1024 * 1024)
 #define PROBE_INTERVAL_MIN (8 * COMP_MIB)
+#define PROBE_SLACK_MAX 2.5
 #define SAMPLE_INTERVAL 200e3
 #define TRIAL_INTERVAL_MIN 5e6
 #define TRIAL_INTERVAL_MAX 250e6
-#define TRIAL_LEN (64UL * 1024)
 #define NEW_DATA_STEP 0.2
 /* A general codec may be this much faster on other data than it was on the last. */
 #define TRIAL_OPTIMISM 4
@@ -29,6 +29,8 @@
 #define MIXING_MARGIN 1.1
 /* A slower codec is considered only while the link takes this much longer than the CPU. */
 #define SLACK_MARGIN 1.5
+/* strong entropy-codes what pack leaves, which saves at least this share of it. */
+#define STRONG_EDGE 0.03
 #define CHUNK_MIN (32UL * 1024)
 
 void comp_policy_init(struct comp_policy *policy, double speed, bool pinned)
@@ -128,10 +130,26 @@ static struct flow flow_of(const struct comp_policy *policy, const struct comp_c
 	return (struct flow){ cpu, MAX(cpu, link * fraction), link * (1 - share * saved) };
 }
 
+static bool is_fresh(const struct comp_policy *policy, enum comp_codec_id codec)
+{
+	return codec == COMP_CODEC_PACK || policy->fresh_for[codec] > 0;
+}
+
+/* Averages over different chunks scatter by more than strong's edge, so that is taken as given. */
+static double fraction_of(const struct comp_policy *policy, enum comp_codec_id codec)
+{
+	double own = is_fresh(policy, codec) ? policy->fraction[codec] : 1;
+	double packed = policy->fraction[COMP_CODEC_PACK];
+
+	if (codec == COMP_CODEC_STRONG && packed < 1 - LEAST_GAIN)
+		return MIN(own, packed * (1 - STRONG_EDGE));
+	return own;
+}
+
 static struct flow present_flow(const struct comp_policy *policy, const struct comp_costs *costs,
 				enum comp_codec_id codec)
 {
-	return flow_of(policy, costs, codec, policy->fraction[codec]);
+	return flow_of(policy, costs, codec, fraction_of(policy, codec));
 }
 
 static bool beats_raw(const struct comp_policy *policy, double pace)
@@ -144,13 +162,6 @@ static bool flow_pays(const struct comp_policy *policy, struct flow flow)
 	return beats_raw(policy, MIN(flow.coded, flow.mixed));
 }
 
-static bool is_candidate(const struct comp_policy *policy, const struct comp_costs *costs,
-			 enum comp_codec_id codec)
-{
-	return comp_encode_cost(costs, codec) &&
-	       (codec == COMP_CODEC_PACK || policy->fresh_for[codec] > 0);
-}
-
 bool comp_policy_would_pay(const struct comp_policy *policy, const struct comp_costs *costs,
 			   double fraction)
 {
@@ -160,7 +171,7 @@ bool comp_policy_would_pay(const struct comp_policy *policy, const struct comp_c
 bool comp_policy_pays(const struct comp_policy *policy, const struct comp_costs *costs)
 {
 	for (enum comp_codec_id id = 0; id < COMP_CODEC_COUNT; id++) {
-		if (is_candidate(policy, costs, id) &&
+		if (comp_encode_cost(costs, id) &&
 		    flow_pays(policy, present_flow(policy, costs, id)))
 			return true;
 	}
@@ -175,8 +186,11 @@ static bool is_probe_due(const struct comp_policy *policy, const struct comp_cos
 	double affordable = lost / PROBE_COST / flow.coded * policy->fraction[COMP_CODEC_PACK];
 	double interval = MAX(MIN(affordable, 3 * (double)policy->tested_at), PROBE_INTERVAL_MIN);
 
-	/* Where packing saves the sender more than it costs, no link is too fast for it. */
-	return !policy->pinned && flow.cpu > costs->send.pace &&
+	/* No link is too fast for packing that saves more CPU than it costs. */
+	if (policy->pinned || flow.cpu < costs->send.pace)
+		return false;
+	/* Packets that arrive far more slowly than they are made have measured the link already. */
+	return flow.coded < flow.cpu * PROBE_SLACK_MAX &&
 	       (double)policy->sent > (double)policy->tested_at + interval;
 }
 
@@ -211,15 +225,6 @@ enum comp_codec_id comp_policy_trial(const struct comp_policy *policy,
 	return COMP_CODEC_NONE;
 }
 
-/* strong does worse on a short chunk, so it gets a whole one if the link hides the time. */
-size_t comp_policy_trial_len(const struct comp_policy *policy, const struct comp_costs *costs,
-			     enum comp_codec_id codec, int64_t now)
-{
-	bool hidden = backlog_of(policy, now) > 2 * comp_encode_cost(costs, codec) * COMP_CHUNK_MAX;
-
-	return codec == COMP_CODEC_STRONG && hidden ? COMP_CHUNK_MAX : TRIAL_LEN;
-}
-
 /*
  * The first chunk's encoding and the last one's decoding overlap nothing, so a transfer that finds
  * the link idle wants small chunks, until their packets cost as much as that saves.
@@ -246,7 +251,7 @@ static enum comp_codec_id steady_codec(const struct comp_policy *policy,
 	enum comp_codec_id cheapest = COMP_CODEC_PACK;
 	struct flow flow = present_flow(policy, costs, cheapest);
 
-	if (is_candidate(policy, costs, COMP_CODEC_LZ4) &&
+	if (comp_encode_cost(costs, COMP_CODEC_LZ4) &&
 	    present_flow(policy, costs, COMP_CODEC_LZ4).cpu < flow.cpu) {
 		cheapest = COMP_CODEC_LZ4;
 		flow = present_flow(policy, costs, cheapest);
@@ -263,15 +268,15 @@ static enum comp_codec_id step_up(const struct comp_policy *policy, const struct
 	enum comp_codec_id best = from;
 	double best_yield = 0;
 
-	if (from != COMP_CODEC_NONE && link_pace(policy) * policy->fraction[from] <
+	if (from != COMP_CODEC_NONE && link_pace(policy) * fraction_of(policy, from) <
 					       present_flow(policy, costs, from).cpu * SLACK_MARGIN)
 		return from;
 	for (enum comp_codec_id id = 0; id < COMP_CODEC_COUNT; id++) {
-		double saved = policy->fraction[from] - policy->fraction[id];
+		double saved = fraction_of(policy, from) - fraction_of(policy, id);
 		double extra = comp_encode_cost(costs, id) - comp_encode_cost(costs, from);
 		double yield = saved / MAX(extra, 1e-3);
 
-		if (is_candidate(policy, costs, id) && saved > 0.02 * policy->fraction[from] &&
+		if (comp_encode_cost(costs, id) && saved > 0.02 * fraction_of(policy, from) &&
 		    yield > best_yield && flow_pays(policy, present_flow(policy, costs, id))) {
 			best = id;
 			best_yield = yield;
@@ -285,7 +290,7 @@ static double latency_of(const struct comp_policy *policy, const struct comp_cos
 			 enum comp_codec_id codec, double cover)
 {
 	return MAX(comp_encode_cost(costs, codec) - cover, 0) +
-	       policy->fraction[codec] * link_pace(policy) + comp_decode_cost(costs, codec);
+	       fraction_of(policy, codec) * link_pace(policy) + comp_decode_cost(costs, codec);
 }
 
 enum comp_codec_id comp_policy_codec(const struct comp_policy *policy,

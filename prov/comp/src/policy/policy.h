@@ -54,9 +54,6 @@ bool comp_policy_wants_sample(const struct comp_policy *policy, const struct com
 /* A codec that can be judged only by running it, and is due for that; or COMP_CODEC_NONE. */
 enum comp_codec_id comp_policy_trial(const struct comp_policy *policy,
 				     const struct comp_costs *costs);
-/* How much of a long transfer to try it on. */
-size_t comp_policy_trial_len(const struct comp_policy *policy, const struct comp_costs *costs,
-			     enum comp_codec_id codec, int64_t now);
 
 /* Whether data that pack shrinks to fraction is worth the chunk pipeline on this link. */
 bool comp_policy_would_pay(const struct comp_policy *policy, const struct comp_costs *costs,
