@@ -58,7 +58,7 @@ static void store_marked(uint8_t *dst, uint64_t mask, simde__m512i src)
 #define _mm512_maskz_expand_epi32(mask, v) move_lanes(_mm512_setzero_si512(), mask, v, 4, true)
 #define _mm512_maskz_expand_epi64(mask, v) move_lanes(_mm512_setzero_si512(), mask, v, 8, true)
 
-#define __builtin_cpu_supports(feature) true
+#define __builtin_cpu_supports(feature) ((feature)[0] != 0)
 /* NOLINTEND(bugprone-reserved-identifier) */
 
 /* Inlining every stage in every size would take minutes to compile. */

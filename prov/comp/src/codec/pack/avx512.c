@@ -26,6 +26,7 @@ static bool avx512_usable(void)
 	       __builtin_cpu_supports("gfni");
 }
 
+/* Compressing a vector is cheap enough to do for every segment. */
 #define VEC_DEFERS_MARKS 0
 
 /* Compressing stays between registers, since Zen 4 is very slow to compress to memory. */

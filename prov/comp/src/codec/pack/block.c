@@ -89,7 +89,7 @@ size_t pack_block_encode(const struct pack_form *form, struct pack_work *work,
 	const uint8_t *values = src + mode->skip;
 	struct pack_mode rest = *mode; /* what is left for the split to do */
 	uint8_t *planes[PACK_SIZE_MAX], *kinds, *noise;
-	size_t lens[PACK_SIZE_MAX], count, segments, bodies = 0, trusted = mode->noise;
+	size_t lens[PACK_SIZE_MAX] = { 0 }, count, segments, bodies = 0, trusted = mode->noise;
 	struct pack_cursor cursor = { .end = dst + len - 1 };
 	struct pack_layout at;
 

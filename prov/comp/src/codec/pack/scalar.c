@@ -40,19 +40,25 @@ STAGE_INLINE uint64_t digits_at(const struct pack_mode *mode, const uint8_t *at,
 	return (residual + PACK_DIGIT_BIAS) ^ PACK_DIGIT_BIAS;
 }
 
+STAGE_INLINE void weigh_sized(struct pack_mode mode, const struct pack_sample *sample,
+			      uint16_t *weights, unsigned int size)
+{
+	for (size_t row = 0; row < sample->rows; row++) {
+		for (size_t pos = 0; pos < PACK_ROW; pos += size) {
+			uint64_t digits =
+				digits_at(&mode, sample->first + row * sample->step + pos, size);
+
+			for (size_t p = 0; p < size; p++)
+				weights[(pos + p) % 8] += pack_digit_weight(digits >> 8 * p);
+		}
+	}
+}
+
 static void scalar_weigh(const struct pack_mode *mode, const struct pack_sample *sample,
 			 uint16_t weights[8])
 {
 	memset(weights, 0, 8 * sizeof(*weights));
-	for (size_t row = 0; row < sample->rows; row++) {
-		for (size_t pos = 0; pos < PACK_ROW; pos += mode->size) {
-			const uint8_t *at = sample->first + row * sample->step + pos;
-			uint64_t digits = digits_at(mode, at, mode->size);
-
-			for (size_t p = 0; p < mode->size; p++)
-				weights[(pos + p) % 8] += pack_digit_weight(digits >> 8 * p);
-		}
-	}
+	WITH_SIZE(mode->size, weigh_sized, *mode, sample, weights);
 }
 
 STAGE_INLINE size_t gather_sized(struct pack_mode mode, const uint8_t *src, size_t elements,

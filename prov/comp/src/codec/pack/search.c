@@ -359,7 +359,7 @@ static void find_order(const struct search *search, struct trial *best)
 	/* Without differences the stride says nothing, so a smaller size may do as well. */
 	mode.order = 0;
 	mode.stride = 1;
-	while (!mode.zeros && halves_alike(search, best->weights, mode.size))
+	while (mode.size > 1 && !mode.zeros && halves_alike(search, best->weights, mode.size))
 		mode.size /= 2;
 	mode.skip %= mode.size;
 	mode.fold &= mode.size > 1;
