@@ -132,7 +132,7 @@ static size_t encode_planes(struct comp_codec_state *state, struct pack_mode mod
 	rest.fold = false;
 	for (size_t p = 0; p < mode.size; p++)
 		planes[p] = work->planes + p * count;
-	form->split(&rest, values, count, planes, values);
+	form->split(&rest, values, count, planes, (struct pack_ahead){ values, values });
 
 	pack_put_header(&mode, src, len, dst);
 	if (mode.zeros && !put_frame(state, work->bitmap, at.noise - at.bitmap, dst, cap, &pos))
@@ -224,7 +224,7 @@ static int strong_decode(struct comp_codec_state *state, const void *src, size_t
 	if (pos != len)
 		return -EINVAL;
 
-	form->merge(&mode, planes, count, work->spare, work->values);
+	form->merge(&mode, planes, count, work->spare, work->values, work->planes);
 	if (mode.zeros)
 		form->scatter(mode.size, work->values, work->bitmap, at.elements, work->spare);
 	memcpy((uint8_t *)dst + mode.skip, mode.zeros ? work->spare : work->values,

@@ -207,7 +207,7 @@ static void fill_for_mode(const struct pack_mode *mode, size_t len)
 		planes[p] = got + p * (PACK_BLOCK / mode->size);
 	for (size_t i = 0; i < sizeof(bitmap); i++)
 		bitmap[i] = mode->zeros ? random_next() : 0xff;
-	scalar->merge(mode, planes, elements, NULL, want);
+	scalar->merge(mode, planes, elements, NULL, want, NULL);
 	for (size_t i = 0; i < len; i++)
 		plain[i] = i;
 	scalar->scatter(mode->size, want, bitmap, elements, plain + mode->skip);

@@ -112,7 +112,7 @@ size_t pack_block_encode(const struct pack_form *form, struct pack_work *work,
 	noise = dst + at.noise;
 	for (size_t p = 0; p < mode->size; p++)
 		planes[p] = p < trusted ? noise + p * count : work_plane(work, mode, p);
-	form->split(&rest, values, count, planes, src + len);
+	form->split(&rest, values, count, planes, (struct pack_ahead){ src + len, dst + len / 2 });
 
 	kinds = noise + trusted * count;
 	for (size_t p = trusted; p < mode->size; p++) {
@@ -238,11 +238,11 @@ bool pack_block_decode(const struct pack_form *form, struct pack_work *work, con
 
 	if (mode.zeros) {
 		/* dst is free until the scatter, and takes the merge's leavings. */
-		form->merge(&mode, planes, count, dst, work->values);
+		form->merge(&mode, planes, count, dst, work->values, src + len);
 		form->scatter(mode.size, work->values, src + at.bitmap, at.elements,
 			      dst + mode.skip);
 	} else {
-		form->merge(&mode, planes, count, work->values, dst + mode.skip);
+		form->merge(&mode, planes, count, work->values, dst + mode.skip, src + len);
 	}
 	pack_get_edges(&mode, src, dst, plain_len);
 	return true;

@@ -37,6 +37,12 @@ struct pack_cursor {
 	const uint8_t *ahead; /* plain bytes for get to prefetch */
 };
 
+/* What the next block will read and write. A stage only prefetches there, so neither need exist. */
+struct pack_ahead {
+	const uint8_t *src;
+	const uint8_t *dst;
+};
+
 struct pack_form {
 	const char *name;
 	bool (*usable)(void);
@@ -56,10 +62,9 @@ struct pack_form {
 	/*
 	 * Values, whose history holds copies of the base, to planes of digits. Folds too, which
 	 * only order 0 may ask for. Exact in the planes, and reads no further than whole segments.
-	 * `ahead` is the block that is wanted next, and is only prefetched.
 	 */
 	void (*split)(const struct pack_mode *mode, const uint8_t *values, size_t count,
-		      uint8_t *const planes[], const uint8_t *ahead);
+		      uint8_t *const planes[], struct pack_ahead ahead);
 	/* Picks kinds for a plane padded with zeros to whole segments. Returns the bodies' sum. */
 	size_t (*classify)(const uint8_t *plane, size_t count, uint8_t *kinds);
 	/* Writes a plane's bodies, exactly, and its escapes. Fails once these pass at->end. */
@@ -68,9 +73,9 @@ struct pack_form {
 
 	/* Undoes put, given valid kinds and bodies within bounds. Fails on bad input. */
 	bool (*get)(uint8_t *plane, size_t count, const uint8_t *kinds, struct pack_cursor *at);
-	/* Undoes split and the fold. `spare` is room for as many values. */
+	/* Undoes split and the fold. `spare` is room for as many values. Prefetches at `ahead`. */
 	void (*merge)(const struct pack_mode *mode, const uint8_t *const planes[], size_t count,
-		      uint8_t *spare, uint8_t *values);
+		      uint8_t *spare, uint8_t *values, const uint8_t *ahead);
 	/* Puts the zeros back. */
 	void (*scatter)(unsigned int size, const uint8_t *values, const uint8_t *bitmap,
 			size_t elements, uint8_t *dst);

@@ -98,7 +98,7 @@ STAGE_INLINE void split_sized(struct pack_mode mode, const uint8_t *values, size
 }
 
 static void scalar_split(const struct pack_mode *mode, const uint8_t *values, size_t count,
-			 uint8_t *const planes[], const uint8_t *ahead)
+			 uint8_t *const planes[], struct pack_ahead ahead)
 {
 	WITH_SIZE(mode->size, split_sized, *mode, values, count, planes);
 }
@@ -307,7 +307,7 @@ STAGE_INLINE void merge_sized(struct pack_mode mode, const uint8_t *const planes
 }
 
 static void scalar_merge(const struct pack_mode *mode, const uint8_t *const planes[], size_t count,
-			 uint8_t *spare, uint8_t *values)
+			 uint8_t *spare, uint8_t *values, const uint8_t *ahead)
 {
 	WITH_SIZE(mode->size, merge_sized, *mode, planes, count, values);
 }

@@ -159,7 +159,7 @@ VEC_INLINE vec_t next_digits(const uint8_t *at, vec_t *before, size_t lag, bool 
 #endif
 
 VEC_INLINE void split_all(const struct pack_mode *mode, const uint8_t *values, size_t count,
-			  uint8_t *const planes[], const uint8_t *ahead, bool fold,
+			  uint8_t *const planes[], struct pack_ahead ahead, bool fold,
 			  unsigned int size, unsigned int order)
 {
 	vec_t before[PACK_ORDER_MAX] = { vec_repeat(mode->base, size) };
@@ -177,8 +177,10 @@ VEC_INLINE void split_all(const struct pack_mode *mode, const uint8_t *values, s
 			size_t pos = first * size + i * VEC_BYTES;
 			vec_t done = next_digits(values + pos, before, lag, fold, size, order);
 
-			if (i * VEC_BYTES % CACHE_LINE == 0)
-				fetch(ahead + pos, CACHE_LINE);
+			if (i * VEC_BYTES % CACHE_LINE == 0) {
+				fetch(ahead.src + pos, CACHE_LINE);
+				fetch(ahead.dst + pos, CACHE_LINE);
+			}
 			VEC_SETTLE(done);
 			digits[i] = done;
 		}
@@ -196,7 +198,7 @@ VEC_INLINE void split_all(const struct pack_mode *mode, const uint8_t *values, s
 }
 
 VEC_INLINE void split_sized(const struct pack_mode *mode, const uint8_t *values, size_t count,
-			    uint8_t *const planes[], const uint8_t *ahead, unsigned int size)
+			    uint8_t *const planes[], struct pack_ahead ahead, unsigned int size)
 {
 	if (!mode->fold)
 		WITH_ORDER(mode->order, split_all, mode, values, count, planes, ahead, false, size);
@@ -206,7 +208,7 @@ VEC_INLINE void split_sized(const struct pack_mode *mode, const uint8_t *values,
 }
 
 VEC_STAGE void vec_split(const struct pack_mode *mode, const uint8_t *values, size_t count,
-			 uint8_t *const planes[], const uint8_t *ahead)
+			 uint8_t *const planes[], struct pack_ahead ahead)
 {
 	WITH_SIZE(mode->size, split_sized, mode, values, count, planes, ahead);
 }
@@ -229,8 +231,8 @@ VEC_INLINE void sum_run(struct vec_scan *scan, vec_t *v, unsigned int lag, unsig
 
 /* Planes to values, for a lag that is a power of two and so can be summed inside a vector. */
 VEC_INLINE void merge_scan(const uint8_t *const planes[], size_t count, uint8_t *values,
-			   uint64_t base_value, bool fold, unsigned int lag, unsigned int size,
-			   unsigned int order)
+			   const uint8_t *ahead, uint64_t base_value, bool fold, unsigned int lag,
+			   unsigned int size, unsigned int order)
 {
 	vec_t bias = vec_repeat(PACK_DIGIT_BIAS, 8), base = vec_repeat(base_value, size);
 	vec_t offset = order ? bias : vec_sub(bias, base, size);
@@ -273,6 +275,8 @@ VEC_INLINE void merge_scan(const uint8_t *const planes[], size_t count, uint8_t 
 		UNROLL
 		for (size_t g = 0; g < groups; g++) {
 			fetch(values + STORE_LEAD, group * VEC_BYTES);
+			fetch(ahead, group * VEC_BYTES);
+			ahead += group * VEC_BYTES;
 			if (fold) {
 				UNROLL
 				for (size_t i = 0; i < group; i++)
@@ -325,16 +329,19 @@ VEC_INLINE void sum_records(const struct pack_mode *mode, const uint8_t *residua
 }
 
 VEC_INLINE void merge_all(const struct pack_mode *mode, const uint8_t *const planes[], size_t count,
-			  uint8_t *spare, uint8_t *values, unsigned int size, unsigned int order)
+			  uint8_t *spare, uint8_t *values, const uint8_t *ahead, unsigned int size,
+			  unsigned int order)
 {
 	if (!order || mode->stride == 1) {
-		merge_scan(planes, count, values, mode->base, mode->fold, size, size, order);
+		merge_scan(planes, count, values, ahead, mode->base, mode->fold, size, size, order);
 	} else if (size < 8 && mode->stride == 2) {
-		merge_scan(planes, count, values, mode->base, mode->fold, 2 * size, size, order);
+		merge_scan(planes, count, values, ahead, mode->base, mode->fold, 2 * size, size,
+			   order);
 	} else if (size < 4 && mode->stride == 4) {
-		merge_scan(planes, count, values, mode->base, mode->fold, 4 * size, size, order);
+		merge_scan(planes, count, values, ahead, mode->base, mode->fold, 4 * size, size,
+			   order);
 	} else {
-		merge_scan(planes, count, spare, 0, false, size, size, 0);
+		merge_scan(planes, count, spare, ahead, 0, false, size, size, 0);
 		if (mode->stride * size <= PACK_ROW)
 			sum_records(mode, spare, count, values, 1, size, order);
 		else if (size == 8)
@@ -343,15 +350,16 @@ VEC_INLINE void merge_all(const struct pack_mode *mode, const uint8_t *const pla
 }
 
 VEC_INLINE void merge_sized(const struct pack_mode *mode, const uint8_t *const planes[],
-			    size_t count, uint8_t *spare, uint8_t *values, unsigned int size)
+			    size_t count, uint8_t *spare, uint8_t *values, const uint8_t *ahead,
+			    unsigned int size)
 {
-	WITH_ORDER(mode->order, merge_all, mode, planes, count, spare, values, size);
+	WITH_ORDER(mode->order, merge_all, mode, planes, count, spare, values, ahead, size);
 }
 
 VEC_STAGE void vec_merge(const struct pack_mode *mode, const uint8_t *const planes[], size_t count,
-			 uint8_t *spare, uint8_t *values)
+			 uint8_t *spare, uint8_t *values, const uint8_t *ahead)
 {
-	WITH_SIZE(mode->size, merge_sized, mode, planes, count, spare, values);
+	WITH_SIZE(mode->size, merge_sized, mode, planes, count, spare, values, ahead);
 }
 
 VEC_INLINE void scatter_sized(const uint8_t *values, const uint8_t *bitmap, size_t elements,
