@@ -227,6 +227,16 @@ static void chunk_size_limits(void)
 	transfer(node, 2 * LARGE, MIXED);
 }
 
+static void checksums_on_one_rank(void)
+{
+	struct node *node;
+
+	setting("CHECKSUM", job.rank ? "off" : "on");
+	node = NODE();
+	for (size_t len = 1; len < 8 * MIB; len = 5 * len + 3)
+		ring_exchange(node, len);
+}
+
 static void odd_buffer_addresses(void)
 {
 	struct node *node = NODE();
@@ -327,6 +337,9 @@ static const struct test_case cases[] = {
 	CASE(ranks_with_different_settings, .ranks = 4),
 	CASE_ARG(chunk_size_limits, 4),
 	CASE_ARG(chunk_size_limits, 256),
+	CASE(checksums_on_one_rank),
+	CASE(checksums_on_one_rank, .codec = "none"),
+	CASE(checksums_on_one_rank, .codec = "lz4", .connected = true),
 	CASE(odd_buffer_addresses),
 	CASE(special_floats_are_exact, .codec = "pack"),
 	CASE(special_floats_are_exact, .codec = "lz4"),

@@ -223,6 +223,32 @@ static void probes_consume_a_message_once(void)
 	}
 }
 
+/* Each peek leaves an entry, so the queue is never found empty. */
+static void probe_loop_sees_a_late_message(void)
+{
+	struct node *node = NODE(.own_cq = job.rank == 1);
+	struct fi_cq_err_entry entry = { 0 };
+	struct fi_context context;
+
+	if (job.rank == 0) {
+		await_notice(1);
+		AWAIT(start_send(node, 1, LARGE, 7, 1));
+		return;
+	}
+	for (size_t peeks = 0;; peeks++) {
+		post_probe(node, 7, FI_PEEK, &context);
+		if (fi_cq_read(node->cq, &entry, 1) == 1)
+			break;
+		CHECK_EQ(fi_cq_readerr(node->cq, &entry, 0), 1);
+		CHECK_EQ(entry.err, FI_ENOMSG);
+		if (peeks == 100)
+			notify(0);
+	}
+	CHECK_EQ(entry.len, LARGE);
+	node->opts.own_cq = false;
+	finish_recv(start_recv(node, LARGE, 7), LARGE, 1);
+}
+
 static void claims_are_found_by_context(void)
 {
 	struct node *node = NODE(.caps = FI_TAGGED | FI_DIRECTED_RECV);
@@ -296,6 +322,7 @@ static const struct test_case cases[] = {
 	CASE(tagged_and_untagged_stay_apart),
 	CASE(probes_consume_a_message_once),
 	CASE(probes_consume_a_message_once, .codec = "none"),
+	CASE(probe_loop_sees_a_late_message),
 	CASE(claims_are_found_by_context),
 	CASE(cancel_removes_one_receive),
 	CASE(cancel_after_match_completes_normally),

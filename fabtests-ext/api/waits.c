@@ -249,6 +249,8 @@ static void automatic_progress_needs_no_calls(void)
 	post_send(node, out, LARGE, TAG, FI_DELIVERY_COMPLETE);
 	if (job.rank == 1) {
 		await_notice_stalled(0);
+		/* This drives nothing, but its lock shows ThreadSanitizer the order of events. */
+		stats_of(node);
 		VERIFY(in, LARGE, MIXED);
 		VERIFY(region, LARGE, MIXED);
 	}
