@@ -3,6 +3,7 @@
 #include "harness/harness.h"
 
 #include <signal.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #define TAG 1
@@ -117,6 +118,30 @@ static void send_to_a_peer_that_closes_fails(void)
 	}
 }
 
+/* As when FI_PROVIDER fails to reach one host of a job. */
+static void peer_without_comp_is_named(void)
+{
+	int capture = memfd_create("stderr", 0), saved = dup(STDERR_FILENO);
+	char message[256] = "";
+	struct node *node;
+
+	if (job.rank == 1) {
+		job.provider = strstr(job.provider, "verbs") ? "verbs" : "tcp";
+		OK(setenv("FI_PROVIDER", job.provider, 1));
+	}
+	node = NODE();
+	if (job.rank == 1) {
+		await_notice(0);
+		AWAIT(start_send(node, 0, SMALL, TAG, 1));
+		return;
+	}
+	CHECK(capture >= 0 && saved >= 0 && dup2(capture, STDERR_FILENO) >= 0);
+	notify(1);
+	PROGRESS_UNTIL(pread(capture, message, sizeof(message) - 1, 0) > 0);
+	CHECK(dup2(saved, STDERR_FILENO) >= 0);
+	CHECK(strstr(message, "does not use comp"));
+}
+
 static void outlive_rank_1(struct node *node)
 {
 	uint8_t *pending[] = { NULL, NULL, data_new(BULK, NOISE), buf_new(BULK), data_new(8, 1) };
@@ -166,6 +191,7 @@ static const struct test_case cases[] = {
 	CASE(long_stall_is_not_death, .seconds = 40),
 	CASE_ARG(send_to_a_peer_that_closes_fails, SILENT),
 	CASE_ARG(send_to_a_peer_that_closes_fails, SPOKEN),
+	CASE(peer_without_comp_is_named),
 	CASE(killed_peer_fails_only_its_own_operations, .ranks = 3, .killed = 1 << 1,
 	     .seconds = 40),
 };

@@ -11,6 +11,8 @@
 
 #define CACHE_LINE 64
 #define CQ_SIZE 4096
+/* Marks a lower tag as comp's. ofi_rxm keeps the top bit for itself. */
+#define DIRECT_TAG (1ULL << 62)
 
 static void *desc_of(struct fid_mr *mr)
 {
@@ -212,14 +214,15 @@ int comp_link_send(struct comp_link *link, fi_addr_t addr, struct iovec head, st
 int comp_link_send_direct(struct comp_link *link, fi_addr_t addr, struct iovec data,
 			  struct fid_mr *mr, uint64_t tag, void *context)
 {
-	return fi_tsend(link->ep, data.iov_base, data.iov_len, desc_of(mr), addr, tag, context);
+	return fi_tsend(link->ep, data.iov_base, data.iov_len, desc_of(mr), addr, tag | DIRECT_TAG,
+			context);
 }
 
 int comp_link_recv_direct(struct comp_link *link, struct iovec data, struct fid_mr *mr,
 			  uint64_t tag, void *context)
 {
-	return fi_trecv(link->ep, data.iov_base, data.iov_len, desc_of(mr), FI_ADDR_UNSPEC, tag, 0,
-			context);
+	return fi_trecv(link->ep, data.iov_base, data.iov_len, desc_of(mr), FI_ADDR_UNSPEC,
+			tag | DIRECT_TAG, 0, context);
 }
 
 void comp_link_cancel(struct comp_link *link, void *context)
@@ -233,10 +236,21 @@ static void set_aside(struct comp_link *link, void *slot)
 	link->idle_slots = slot;
 }
 
+/* The last slot takes the tagged messages of a peer without comp, which would go unnoticed. */
+static ssize_t post_slot(struct comp_link *link, void *slot)
+{
+	size_t index = slot_index(link, slot);
+	void *desc = desc_of(link->slots_mr), *context = slot_context(link, index);
+
+	if (link->max_direct && index == link->slot_count - 1)
+		return fi_trecv(link->ep, slot, link->slot_size, desc, FI_ADDR_UNSPEC, 0,
+				~DIRECT_TAG, context);
+	return fi_recv(link->ep, slot, link->slot_size, desc, FI_ADDR_UNSPEC, context);
+}
+
 static void repost(struct comp_link *link, void *slot)
 {
-	if (link->down || fi_recv(link->ep, slot, link->slot_size, desc_of(link->slots_mr),
-				  FI_ADDR_UNSPEC, slot_context(link, slot_index(link, slot))))
+	if (link->down || post_slot(link, slot))
 		set_aside(link, slot);
 }
 

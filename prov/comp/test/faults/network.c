@@ -26,7 +26,7 @@
 /* A send, a receive, or the bytes on their way from one to the other. */
 struct transfer {
 	TAILQ_ENTRY(transfer) entry;
-	uint64_t flags, tag;
+	uint64_t flags, tag, ignore;
 	void *context;
 	struct iovec iov[IOV_LIMIT];
 	struct region *region;
@@ -207,7 +207,8 @@ static void match(struct port *port, struct transfer *packet)
 	struct transfer *recv;
 
 	TAILQ_FOREACH(recv, &port->posted, entry) {
-		if (!((recv->flags ^ packet->flags) & FI_TAGGED) && recv->tag == packet->tag)
+		if (!((recv->flags ^ packet->flags) & FI_TAGGED) &&
+		    !((recv->tag ^ packet->tag) & ~recv->ignore))
 			break;
 	}
 	if (!recv)
@@ -342,7 +343,13 @@ static ssize_t port_send(struct fid_ep *ep, const void *buf, size_t len, void *d
 static ssize_t port_trecv(struct fid_ep *ep, void *buf, size_t len, void *desc, fi_addr_t from,
 			  uint64_t tag, uint64_t ignore, void *context)
 {
-	return post(ep, FI_TAGGED | FI_RECV, &(struct iovec){ buf, len }, 1, desc, 0, tag, context);
+	struct port *port = container_of(ep, struct port, fid);
+	ssize_t ret = post(ep, FI_TAGGED | FI_RECV, &(struct iovec){ buf, len }, 1, desc, 0, tag,
+			   context);
+
+	if (!ret)
+		TAILQ_LAST(&port->posted, transfer_list)->ignore = ignore;
+	return ret;
 }
 
 static ssize_t port_tsend(struct fid_ep *ep, const void *buf, size_t len, void *desc, fi_addr_t to,
