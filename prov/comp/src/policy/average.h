@@ -12,15 +12,21 @@
 struct comp_average {
 	double pace;   /* nanoseconds a byte */
 	double weight; /* bytes, up to COMP_HORIZON */
+	unsigned int slow_run;
 };
 
 static inline void comp_average_add(struct comp_average *average, double bytes, double time)
 {
-	double pace = time / bytes;
+	double pace = time / bytes, most = average->pace * (1.5 + average->slow_run);
 
-	/* One very slow sample is more often a page fault or a lost time slice than news. */
-	if (average->weight)
-		pace = MIN(pace, 3 * average->pace);
+	/* One slow sample is more often a page fault or a lost time slice than news; a run is news.
+	 */
+	if (average->weight && pace > most) {
+		pace = most;
+		average->slow_run++;
+	} else {
+		average->slow_run = 0;
+	}
 	average->pace += (pace - average->pace) * bytes / (average->weight + bytes);
 	average->weight = MIN(average->weight + bytes, COMP_HORIZON);
 }

@@ -10,15 +10,15 @@
 void comp_costs_init(struct comp_costs *costs, bool on_device)
 {
 	static const struct comp_costs host = {
-		.encode = { [COMP_CODEC_PACK] = { 0.2, GUESS_WEIGHT },
-			    [COMP_CODEC_LZ4] = { 1.2, GUESS_WEIGHT / 16 },
-			    [COMP_CODEC_STRONG] = { 2, GUESS_WEIGHT / 16 } },
+		.encode = { [COMP_CODEC_PACK] = { .pace = 0.2, .weight = GUESS_WEIGHT },
+			    [COMP_CODEC_LZ4] = { .pace = 1.2, .weight = GUESS_WEIGHT / 16 },
+			    [COMP_CODEC_STRONG] = { .pace = 2, .weight = GUESS_WEIGHT / 16 } },
 		.decode_share = { [COMP_CODEC_PACK] = 0.8,
 				  [COMP_CODEC_LZ4] = 0.25,
 				  [COMP_CODEC_STRONG] = 0.5 },
 	};
 	static const struct comp_costs device = {
-		.encode = { [COMP_CODEC_PACK] = { 0.02, GUESS_WEIGHT } },
+		.encode = { [COMP_CODEC_PACK] = { .pace = 0.02, .weight = GUESS_WEIGHT } },
 		.decode_share = { [COMP_CODEC_PACK] = 1 },
 	};
 

@@ -1,0 +1,384 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Drives the policy and the meter through a simulated sender and link, with invented speeds. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+#include "policy/meter.h"
+#include "policy/policy.h"
+
+#define GBIT(n) ((n) / 8.0)
+#define MIB (1024UL * 1024)
+#define CHUNK ((size_t)COMP_CHUNK_MAX)
+#define WINDOW 8
+#define TRIAL_LEN (CHUNK / 4)
+#define LATENCY 10e3
+/* The receiver's clock is far from the sender's, and its timestamps soon wrap. */
+#define CLOCK_OFFSET (((int64_t)1 << 38) - 5000000)
+
+#define assert_between(value, least, most) \
+	assert_in_range((uint64_t)((value)*1000), (uint64_t)((least)*1000), (uint64_t)((most)*1000))
+
+/* By codec: none, pack, lz4, zstd, strong. */
+struct data {
+	double fraction[COMP_CODEC_COUNT];
+	double cost[COMP_CODEC_COUNT];
+};
+
+static const struct data field = { { 1, 0.6, 0.98, 0.9, 0.5 }, { 0, 0.15, 0.4, 1, 1.5 } };
+static const struct data repeats = { { 1, 1, 0.1, 0.1, 0.1 }, { 0, 0.15, 0.2, 1, 1.5 } };
+static const struct data noise = { { 1, 1, 1, 1, 1 }, { 0, 0.05, 0.1, 0.3, 0.5 } };
+
+struct flight {
+	double arrives;
+	uint64_t sent;
+	struct comp_feedback feedback;
+};
+
+struct world {
+	double link_speed, send_cost;
+	struct comp_policy policy;
+	struct comp_costs costs;
+	struct comp_meter meter;
+	double now, link_free_at;
+	struct flight flights[WINDOW];
+	size_t launched, landed;
+	double share[COMP_CODEC_COUNT]; /* of the bytes in the latest run */
+};
+
+static struct comp_arrival arrival_at(double time)
+{
+	return (struct comp_arrival){ .at = (int64_t)time + CLOCK_OFFSET };
+}
+
+static struct world world_with(double link_speed, double send_cost)
+{
+	struct world world = { .link_speed = link_speed, .send_cost = send_cost, .now = 1e6 };
+
+	comp_policy_init(&world.policy, GBIT(10), false);
+	comp_costs_init(&world.costs, false);
+	comp_meter_mark(&world.meter, arrival_at(LATENCY), comp_timestamp(0));
+	return world;
+}
+
+/* Takes the feedback that has come back, waiting for some if the window is full. */
+static void hear(struct world *world)
+{
+	while (world->landed < world->launched) {
+		struct flight *flight = &world->flights[world->landed % WINDOW];
+		bool full = world->launched - world->landed == WINDOW;
+
+		if (flight->arrives + LATENCY > world->now && !full)
+			return;
+		flight->feedback.stale = flight->arrives + LATENCY < world->now;
+		flight->feedback.in_flight = world->policy.sent - flight->sent;
+		world->now = MAX(world->now, flight->arrives + LATENCY);
+		comp_policy_note_feedback(&world->policy, &flight->feedback, (int64_t)world->now);
+		world->landed++;
+	}
+}
+
+static void send_packet(struct world *world, size_t len, bool coded)
+{
+	struct flight *flight = &world->flights[world->launched++ % WINDOW];
+	double start = world->now, cpu = (double)len * world->send_cost;
+
+	comp_policy_note_sent(&world->policy, len, (int64_t)start);
+	comp_costs_note_send(&world->costs, len, (int64_t)cpu);
+	world->now += cpu;
+	world->link_free_at =
+		MAX(MAX(world->link_free_at, start) + (double)len / world->link_speed, world->now);
+	flight->arrives = world->link_free_at + LATENCY;
+	comp_meter_packet(&world->meter, arrival_at(flight->arrives),
+			  comp_timestamp((int64_t)start), len, coded);
+	flight->sent = world->policy.sent;
+	flight->feedback = (struct comp_feedback){ .speed = comp_meter_speed(&world->meter),
+						   .tested = comp_meter_is_tested(&world->meter) };
+}
+
+static enum comp_codec_id choose(struct world *world, const struct data *data, size_t *len)
+{
+	struct comp_policy *policy = &world->policy;
+	enum comp_codec_id codec;
+
+	*len = CHUNK;
+	if (comp_policy_is_probing(policy, &world->costs)) {
+		comp_policy_note_probe(policy, CHUNK);
+		return COMP_CODEC_NONE;
+	}
+	if (comp_policy_wants_sample(policy, &world->costs))
+		comp_policy_note_fraction(policy, COMP_CODEC_PACK, CHUNK,
+					  (size_t)(CHUNK * data->fraction[COMP_CODEC_PACK]), 0);
+	codec = comp_policy_trial(policy, &world->costs);
+	if (codec != COMP_CODEC_NONE) {
+		*len = TRIAL_LEN;
+		return codec;
+	}
+	return comp_policy_codec(policy, &world->costs, CHUNK, MIB, (int64_t)world->now);
+}
+
+/* Returns the speed-up over sending it all raw. */
+static double run(struct world *world, const struct data *data, size_t total)
+{
+	double start = MAX(world->now, world->link_free_at);
+	size_t done = 0;
+
+	memset(world->share, 0, sizeof(world->share));
+	for (size_t len; done < total; done += len) {
+		enum comp_codec_id codec;
+		size_t coded_len;
+		double time;
+
+		hear(world);
+		codec = choose(world, data, &len);
+		coded_len = (size_t)((double)len * data->fraction[codec]);
+		time = (double)len * data->cost[codec];
+		if (coded_len < len)
+			comp_costs_note_encode(&world->costs, codec, len, (int64_t)time);
+		if (codec != COMP_CODEC_NONE)
+			comp_policy_note_fraction(&world->policy, codec, len, coded_len,
+						  (int64_t)time);
+		world->now += time;
+		send_packet(world, coded_len, coded_len < len);
+		world->share[codec] += (double)len / (double)total;
+	}
+	assert_true(world->share[COMP_CODEC_ZSTD] == 0);
+	return (double)done * MAX(1 / world->link_speed, world->send_cost) /
+	       (world->link_free_at - start);
+}
+
+static double settle_and_run(struct world *world, const struct data *data)
+{
+	run(world, data, 128 * MIB);
+	return run(world, data, 1024 * MIB);
+}
+
+static void slow_link_gets_the_strong_codec(void **state)
+{
+	struct world world = world_with(GBIT(1), 0.3);
+
+	assert_between(settle_and_run(&world, &field), 1.95, 2.01);
+	assert_between(world.share[COMP_CODEC_STRONG], 0.95, 1.01);
+}
+
+static void tcp_at_10g_gets_pack(void **state)
+{
+	struct world world = world_with(GBIT(10), 0.3);
+
+	assert_between(settle_and_run(&world, &field), 1.62, 1.7);
+	assert_between(world.share[COMP_CODEC_PACK], 0.95, 1.01);
+}
+
+/* Alone, pack would give 0.53x. The best mixture gives 1.21x. */
+static void link_faster_than_pack_gets_a_mixture(void **state)
+{
+	struct world world = world_with(GBIT(100), 0);
+
+	assert_between(settle_and_run(&world, &field), 1.15, 1.22);
+	assert_between(world.share[COMP_CODEC_NONE], 0.4, 0.7);
+}
+
+static void link_that_only_costs_cpu_stays_raw(void **state)
+{
+	struct world world = world_with(GBIT(400), 0.25);
+
+	assert_between(settle_and_run(&world, &field), 0.98, 1.01);
+	assert_between(world.share[COMP_CODEC_NONE], 0.98, 1.01);
+}
+
+static void repeats_get_lz4(void **state)
+{
+	struct world world = world_with(GBIT(10), 0.3);
+
+	assert_between(settle_and_run(&world, &repeats), 3.1, 3.5);
+	assert_between(world.share[COMP_CODEC_LZ4], 0.95, 1.01);
+}
+
+static void never_slower_and_close_to_the_best_fixed_codec(void **state)
+{
+	static const double gbits[] = { 0.1, 1, 2.5, 5, 10, 25, 40, 100, 400 };
+	static const struct data *const kinds[] = { &field, &repeats, &noise };
+
+	for (size_t i = 0; i < sizeof(gbits) / sizeof(gbits[0]) * 3 * 2; i++) {
+		const struct data *data = kinds[i % 3];
+		struct world world = world_with(GBIT(gbits[i / 6]), i / 3 % 2 ? 0.3 : 0);
+		double link = 1 / world.link_speed, raw = MAX(link, world.send_cost), best = raw;
+		double speedup = settle_and_run(&world, data);
+
+		for (size_t id = 0; id < COMP_CODEC_COUNT; id++)
+			best = MIN(best, MAX(data->cost[id] + world.send_cost * data->fraction[id],
+					     link * data->fraction[id]));
+		if (speedup < 0.98 || speedup < 0.95 * raw / best)
+			fail_msg("%g Gb/s, case %zu: %.3fx, where a fixed codec gives %.3fx",
+				 gbits[i / 6], i % 6, speedup, raw / best);
+	}
+}
+
+static void noise_is_left_alone(void **state)
+{
+	struct world world = world_with(GBIT(10), 0.3);
+
+	assert_between(settle_and_run(&world, &noise), 0.99, 1.01);
+	assert_between(world.share[COMP_CODEC_NONE], 0.98, 1.01);
+}
+
+static void follows_a_change_of_data(void **state)
+{
+	struct world world = world_with(GBIT(10), 0.3);
+
+	run(&world, &noise, 256 * MIB);
+	assert_between(run(&world, &field, 16 * MIB), 1.55, 1.7);
+	assert_between(run(&world, &noise, 16 * MIB), 0.98, 1.01);
+	run(&world, &repeats, 128 * MIB);
+	assert_between(run(&world, &repeats, 128 * MIB), 3, 3.5);
+}
+
+static void follows_a_change_of_link(void **state)
+{
+	struct world world = world_with(GBIT(400), 0.25);
+
+	run(&world, &field, 256 * MIB);
+	world.link_speed = GBIT(1);
+	run(&world, &field, 16 * MIB);
+	assert_between(run(&world, &field, 64 * MIB), 1.9, 2.01);
+	world.link_speed = GBIT(400);
+	run(&world, &field, 512 * MIB);
+	assert_between(run(&world, &field, 512 * MIB), 0.97, 1.01);
+}
+
+static void pinned_speed_overrides_the_meter(void **state)
+{
+	struct world world = world_with(GBIT(1), 0.3);
+
+	comp_policy_init(&world.policy, GBIT(400), true);
+	settle_and_run(&world, &field);
+	assert_true(world.policy.speed == GBIT(400));
+	assert_between(world.share[COMP_CODEC_NONE], 0.99, 1.01);
+}
+
+static void device_compresses_where_a_cpu_cannot_keep_up(void **state)
+{
+	static const struct data on_device = { { 1, 0.6, 1, 1, 1 }, { 0, 0.002, 9, 9, 9 } };
+	struct world world = world_with(GBIT(100), 0);
+
+	comp_costs_init(&world.costs, true);
+	assert_between(settle_and_run(&world, &on_device), 1.6, 1.67);
+}
+
+static void busy_receiver_gets_less_to_decode(void **state)
+{
+	struct world world = world_with(GBIT(10), 0.3);
+	struct comp_feedback feedback = { .behind = true };
+
+	run(&world, &field, 64 * MIB);
+	assert_true(comp_policy_pays(&world.policy, &world.costs));
+	for (int round = 0; round < 2; round++, feedback.behind = false) {
+		comp_policy_note_feedback(&world.policy, &feedback, (int64_t)world.now);
+		for (int i = 0; i < 128; i++)
+			comp_policy_note_sent(&world.policy, CHUNK, (int64_t)world.now);
+		assert_int_equal(comp_policy_pays(&world.policy, &world.costs), !feedback.behind);
+	}
+}
+
+/* Nothing hides the codec's time from a lone message, so it must pay on latency alone. */
+static void lone_message_is_compressed_only_if_it_arrives_sooner(void **state)
+{
+	struct world world = world_with(0, 0);
+
+	for (int slow = 0; slow < 2; slow++) {
+		comp_policy_init(&world.policy, slow ? GBIT(1) : GBIT(25), true);
+		comp_policy_note_fraction(&world.policy, COMP_CODEC_PACK, 1000, 600, 0);
+		assert_int_equal(
+			comp_policy_codec(&world.policy, &world.costs, CHUNK, CHUNK, 1000000000),
+			slow ? COMP_CODEC_PACK : COMP_CODEC_NONE);
+	}
+}
+
+static void chunks_are_short_only_while_the_link_is_idle(void **state)
+{
+	struct world world = world_with(0, 0);
+
+	assert_int_equal(comp_policy_chunk_len(&world.policy, &world.costs, CHUNK, 0), CHUNK);
+	assert_in_range(comp_policy_chunk_len(&world.policy, &world.costs, 2 * CHUNK, 0), CHUNK / 8,
+			CHUNK / 2);
+	assert_int_equal(comp_policy_chunk_len(&world.policy, &world.costs, 64 * MIB, 0), CHUNK);
+	comp_policy_note_sent(&world.policy, MIB, 0);
+	assert_int_equal(comp_policy_chunk_len(&world.policy, &world.costs, 2 * CHUNK, 0), CHUNK);
+}
+
+static void costs_that_rule_pack_out_fade(void **state)
+{
+	struct world world = world_with(0, 0);
+
+	comp_policy_note_fraction(&world.policy, COMP_CODEC_PACK, 1000, 600, 0);
+	comp_costs_note_send(&world.costs, MIB, 2 * MIB);
+	assert_false(comp_policy_pays(&world.policy, &world.costs));
+	for (int i = 0; i < 256; i++)
+		comp_costs_note_unused(&world.costs, MIB);
+	assert_true(comp_policy_pays(&world.policy, &world.costs));
+}
+
+static void feed_slowly(struct world *world, size_t packets)
+{
+	for (size_t i = 0; i < packets; i++) {
+		world->now = MAX(world->now, world->link_free_at) + 5e6;
+		send_packet(world, CHUNK, false);
+	}
+}
+
+static void meter_reads_an_idle_link_and_survives_a_stall(void **state)
+{
+	struct world world = world_with(GBIT(10), 0);
+
+	assert_true(comp_meter_speed(&world.meter) == 0);
+	feed_slowly(&world, 32);
+	assert_between(comp_meter_speed(&world.meter), 1.24, 1.26);
+	world.link_speed /= 50;
+	feed_slowly(&world, 1);
+	assert_between(comp_meter_speed(&world.meter), 1.2, 1.26);
+}
+
+static void meter_ignores_what_a_busy_receiver_saw_late(void **state)
+{
+	struct world world = world_with(GBIT(10), 0);
+	struct comp_arrival late;
+
+	feed_slowly(&world, 32);
+	late = (struct comp_arrival){ world.meter.last.at, COMP_UNKNOWN };
+	assert_false(comp_meter_is_behind(&world.meter));
+	for (int i = 0; i < 32; i++) {
+		late.at += 10000000;
+		comp_meter_stretch(&world.meter, late, 0, CHUNK);
+	}
+	assert_between(comp_meter_speed(&world.meter), 1.24, 1.26);
+	assert_true(comp_meter_is_behind(&world.meter));
+}
+
+int main(void)
+{
+	static const struct CMUnitTest tests[] = {
+		cmocka_unit_test(slow_link_gets_the_strong_codec),
+		cmocka_unit_test(tcp_at_10g_gets_pack),
+		cmocka_unit_test(link_faster_than_pack_gets_a_mixture),
+		cmocka_unit_test(link_that_only_costs_cpu_stays_raw),
+		cmocka_unit_test(repeats_get_lz4),
+		cmocka_unit_test(never_slower_and_close_to_the_best_fixed_codec),
+		cmocka_unit_test(noise_is_left_alone),
+		cmocka_unit_test(follows_a_change_of_data),
+		cmocka_unit_test(follows_a_change_of_link),
+		cmocka_unit_test(pinned_speed_overrides_the_meter),
+		cmocka_unit_test(device_compresses_where_a_cpu_cannot_keep_up),
+		cmocka_unit_test(busy_receiver_gets_less_to_decode),
+		cmocka_unit_test(lone_message_is_compressed_only_if_it_arrives_sooner),
+		cmocka_unit_test(chunks_are_short_only_while_the_link_is_idle),
+		cmocka_unit_test(costs_that_rule_pack_out_fade),
+		cmocka_unit_test(meter_reads_an_idle_link_and_survives_a_stall),
+		cmocka_unit_test(meter_ignores_what_a_busy_receiver_saw_late),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
