@@ -44,7 +44,7 @@ check_tidy() {
 }
 
 install_python_tools() {
-	python3 -m venv . && bin/pip -q install ruff mypy
+	python3 -m venv . && bin/pip -q install ruff mypy matplotlib types-tqdm
 }
 
 check_python() {
