@@ -8,6 +8,8 @@ AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden -Wall -Wextra -Wno-unused-pa
 rdmaincludedir = $(includedir)/rdma
 rdmainclude_HEADERS = include/rdma/fi_ext_comp.h
 
+dist_man_MANS = man/fi_comp.7
+
 EXTRA_DIST = LICENSE docs
 CLEANFILES =
 noinst_LTLIBRARIES =

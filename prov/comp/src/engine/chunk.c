@@ -145,8 +145,7 @@ static int poll_device(struct comp_packet *packet)
 		return ret;
 	seal(packet, job->codec, job->plain_len, job->coded_len);
 	if (packet->tried != COMP_CODEC_NONE)
-		comp_policy_note_fraction(&packet->peer->policy, packet->tried, job->plain_len,
-					  job->coded_len, 0);
+		comp_plan_note_job(packet->peer, packet->tried, job);
 	return 0;
 }
 

@@ -149,6 +149,18 @@ void comp_plan_note_outcome(struct comp_peer *peer, enum comp_codec_id codec, si
 				  MAX(time - hidden, 0));
 }
 
+void comp_plan_note_job(struct comp_peer *peer, enum comp_codec_id codec,
+			const struct comp_job *job)
+{
+	struct comp_engine *engine = peer->engine;
+	double cost =
+		job->by_kernel ? COMP_KERNEL_COST : comp_encode_cost(&engine->host_costs, codec);
+
+	comp_costs_note_encode(&engine->device_costs, codec, job->plain_len,
+			       (int64_t)(cost * (double)job->plain_len));
+	comp_policy_note_fraction(&peer->policy, codec, job->plain_len, job->coded_len, 0);
+}
+
 size_t comp_plan_encode(struct comp_op *op, const struct comp_plan *plan, const void *plain,
 			void *coded)
 {

@@ -18,7 +18,8 @@ void comp_costs_init(struct comp_costs *costs, bool on_device)
 				  [COMP_CODEC_STRONG] = 0.5 },
 	};
 	static const struct comp_costs device = {
-		.encode = { [COMP_CODEC_PACK] = { .pace = 0.02, .weight = GUESS_WEIGHT } },
+		.encode = { [COMP_CODEC_PACK] = { .pace = COMP_KERNEL_COST,
+						  .weight = GUESS_WEIGHT } },
 		.decode_share = { [COMP_CODEC_PACK] = 1 },
 	};
 

@@ -12,6 +12,9 @@
 /* Nanoseconds for one more packet, on both sides together. */
 #define COMP_PACKET_COST 15e3
 
+/* Assumed for pack's kernel, whose launches overlap and so cannot be timed one by one. */
+#define COMP_KERNEL_COST 0.02
+
 /* One set serves all peers. */
 struct comp_costs {
 	struct comp_average encode[COMP_CODEC_COUNT]; /* 0 for a codec that auto must not pick */
