@@ -27,6 +27,7 @@ void comp_feedback_reset(struct comp_peer *peer)
 		bits = nic->link_attr->speed;
 	comp_policy_init(&peer->policy, bits ? (double)bits / BITS_PER_SECOND : SPEED_GUESS,
 			 engine->settings.link_speed);
+	peer->policy.stalls = comp_link_stalls(&engine->link);
 	peer->marks = 0;
 	peer->acknowledged = 0;
 	peer->unreported = 0;

@@ -261,6 +261,24 @@ static enum comp_codec_id steady_codec(const struct comp_policy *policy,
 	return COMP_CODEC_NONE;
 }
 
+static bool has_slack(const struct comp_policy *policy, const struct comp_costs *costs,
+		      enum comp_codec_id codec)
+{
+	return link_pace(policy) * fraction_of(policy, codec) >
+	       present_flow(policy, costs, codec).cpu * SLACK_MARGIN;
+}
+
+/* A link that stalls seems as slow as the codec that feeds it, so it must be clearly slower. */
+static bool may_step(const struct comp_policy *policy, const struct comp_costs *costs,
+		     enum comp_codec_id from, enum comp_codec_id to)
+{
+	if (!comp_encode_cost(costs, to) || !flow_pays(policy, present_flow(policy, costs, to)))
+		return false;
+	if (policy->stalls && to != COMP_CODEC_PACK && !has_slack(policy, costs, to))
+		return false;
+	return from == COMP_CODEC_NONE || has_slack(policy, costs, from);
+}
+
 /* The codec that next saves the most bytes for its extra time, or `from` if none is worth it. */
 static enum comp_codec_id step_up(const struct comp_policy *policy, const struct comp_costs *costs,
 				  enum comp_codec_id from)
@@ -268,16 +286,13 @@ static enum comp_codec_id step_up(const struct comp_policy *policy, const struct
 	enum comp_codec_id best = from;
 	double best_yield = 0;
 
-	if (from != COMP_CODEC_NONE && link_pace(policy) * fraction_of(policy, from) <
-					       present_flow(policy, costs, from).cpu * SLACK_MARGIN)
-		return from;
 	for (enum comp_codec_id id = 0; id < COMP_CODEC_COUNT; id++) {
 		double saved = fraction_of(policy, from) - fraction_of(policy, id);
 		double extra = comp_encode_cost(costs, id) - comp_encode_cost(costs, from);
 		double yield = saved / MAX(extra, 1e-3);
 
-		if (comp_encode_cost(costs, id) && saved > 0.02 * fraction_of(policy, from) &&
-		    yield > best_yield && flow_pays(policy, present_flow(policy, costs, id))) {
+		if (saved > 0.02 * fraction_of(policy, from) && yield > best_yield &&
+		    may_step(policy, costs, from, id)) {
 			best = id;
 			best_yield = yield;
 		}

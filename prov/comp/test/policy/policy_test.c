@@ -250,6 +250,22 @@ static void follows_a_change_of_link(void **state)
 	assert_between(run(&world, &field, 512 * MIB), 0.97, 1.01);
 }
 
+/* Such a link measures as slow as whatever feeds it, which must not argue for a slow codec. */
+static void link_that_stalls_does_not_keep_the_strong_codec(void **state)
+{
+	struct world world = world_with(0, 0);
+	double strong_flow = comp_encode_cost(&world.costs, COMP_CODEC_STRONG) / 0.6;
+
+	for (int stalls = 0; stalls < 2; stalls++) {
+		comp_policy_init(&world.policy, 1 / strong_flow, true);
+		world.policy.stalls = stalls;
+		comp_policy_note_fraction(&world.policy, COMP_CODEC_PACK, 1000, 600, 0);
+		comp_policy_note_sent(&world.policy, 2 * MIB, 0);
+		assert_int_equal(comp_policy_codec(&world.policy, &world.costs, CHUNK, MIB, 0),
+				 stalls ? COMP_CODEC_PACK : COMP_CODEC_STRONG);
+	}
+}
+
 static void pinned_speed_overrides_the_meter(void **state)
 {
 	struct world world = world_with(GBIT(1), 0.3);
@@ -370,6 +386,7 @@ int main(void)
 		cmocka_unit_test(noise_is_left_alone),
 		cmocka_unit_test(follows_a_change_of_data),
 		cmocka_unit_test(follows_a_change_of_link),
+		cmocka_unit_test(link_that_stalls_does_not_keep_the_strong_codec),
 		cmocka_unit_test(pinned_speed_overrides_the_meter),
 		cmocka_unit_test(device_compresses_where_a_cpu_cannot_keep_up),
 		cmocka_unit_test(busy_receiver_gets_less_to_decode),
