@@ -12,7 +12,7 @@
 /* After this much the data and the link are looked at again. */
 #define DIRECT_MAX (8 * 1024 * 1024)
 #define DIRECT_SAMPLE_STEP (1024 * 1024)
-/* Enough of a long transfer to try a codec on. */
+/* Enough to try a codec on. */
 #define TRIAL_LEN (64UL * 1024)
 /* What travels with the announcement of a raw message, to cover the wait for its grant. */
 #define RAW_LEAD (32 * 1024)
@@ -72,6 +72,26 @@ static size_t held_by_link(const struct comp_peer *peer)
 	return len;
 }
 
+/* Renews what the policy knows of the data, as far as that is due. */
+static void look_at(struct comp_op *op, const char *data, size_t len)
+{
+	struct comp_engine *engine = op->engine;
+	struct comp_policy *policy = &op->peer->policy;
+	struct comp_plan trial = {
+		.codec = comp_codec_by_id(comp_policy_trial(policy, &engine->host_costs)),
+		.len = MIN(len, TRIAL_LEN),
+	};
+
+	/* The end of a message or of an iovec says little about the rest. */
+	if (len <= COMP_EAGER_MAX)
+		return;
+	if (comp_policy_wants_sample(policy, &engine->host_costs))
+		comp_policy_note_fraction(policy, COMP_CODEC_PACK, len,
+					  comp_pack_estimate(data, len), 0);
+	if (trial.codec->id != COMP_CODEC_NONE)
+		comp_plan_encode(op, &trial, data, engine->scratch);
+}
+
 static struct comp_plan plan_adaptive(struct comp_op *op, const struct comp_segment *source)
 {
 	struct comp_engine *engine = op->engine;
@@ -83,7 +103,6 @@ static struct comp_plan plan_adaptive(struct comp_op *op, const struct comp_segm
 		.codec = comp_codec_by_id(COMP_CODEC_NONE),
 		.len = MIN(left, pinned ? pinned : COMP_CHUNK_MAX),
 	};
-	size_t sample_len = MIN(MIN(left, source->len), COMP_CHUNK_MAX);
 
 	if (comp_policy_is_probing(policy, costs)) {
 		plan_stretch(op, source, false, &plan);
@@ -94,19 +113,11 @@ static struct comp_plan plan_adaptive(struct comp_op *op, const struct comp_segm
 	comp_policy_note_queue(policy, held_by_link(op->peer), now);
 	if (!pinned && is_alone(op))
 		plan.len = MIN(left, comp_policy_chunk_len(policy, costs, op->size, now));
-	if (comp_policy_wants_sample(policy, costs)) {
+	if (!source->device) {
+		look_at(op, source->base, MIN(MIN(left, source->len), COMP_CHUNK_MAX));
+	} else if (comp_policy_wants_sample(policy, costs)) {
 		/* Only a kernel can look at device memory, and trying costs it next to nothing. */
-		if (source->device) {
-			plan.codec = comp_codec_by_id(COMP_CODEC_PACK);
-			return plan;
-		}
-		comp_policy_note_fraction(policy, COMP_CODEC_PACK, sample_len,
-					  comp_pack_estimate(source->base, sample_len), 0);
-	}
-	plan.codec = comp_codec_by_id(comp_policy_trial(policy, costs));
-	if (plan.codec->id != COMP_CODEC_NONE) {
-		if (op->size > COMP_CHUNK_MAX)
-			plan.len = MIN(plan.len, TRIAL_LEN);
+		plan.codec = comp_codec_by_id(COMP_CODEC_PACK);
 		return plan;
 	}
 	plan.codec = comp_codec_by_id(comp_policy_codec(policy, costs, plan.len, op->size, now));

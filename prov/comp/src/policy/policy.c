@@ -87,28 +87,18 @@ void comp_policy_note_feedback(struct comp_policy *policy, const struct comp_fee
 		comp_policy_note_queue(policy, feedback->in_flight, now);
 }
 
-/* A trial costs the link's wait for it, and the bytes that pack would have saved. */
-static double trial_interval(const struct comp_policy *policy, size_t len, size_t coded_len,
-			     int64_t delay)
-{
-	double excess = (double)coded_len - (double)len * policy->fraction[COMP_CODEC_PACK] * 1.1;
-	double cost = (double)delay + MAX(excess, 0) * link_pace(policy);
-
-	return MIN(MAX(cost / TRIAL_COST, TRIAL_INTERVAL_MIN), TRIAL_INTERVAL_MAX);
-}
-
 void comp_policy_note_fraction(struct comp_policy *policy, enum comp_codec_id codec, size_t len,
 			       size_t coded_len, int64_t delay)
 {
 	double change = (double)coded_len / (double)len - policy->fraction[codec];
+	double interval =
+		MIN(MAX((double)delay / TRIAL_COST, TRIAL_INTERVAL_MIN), TRIAL_INTERVAL_MAX);
 	/* Chunks of one kind of data scatter; a step this large is another kind. */
 	bool is_news =
 		policy->fraction[codec] == 1 || change > NEW_DATA_STEP || change < -NEW_DATA_STEP;
 
 	policy->fraction[codec] += is_news ? change : change / 8;
-	policy->fresh_for[codec] = codec == COMP_CODEC_PACK
-					   ? SAMPLE_INTERVAL
-					   : trial_interval(policy, len, coded_len, delay);
+	policy->fresh_for[codec] = codec == COMP_CODEC_PACK ? SAMPLE_INTERVAL : interval;
 }
 
 /* The time that a plain byte of a long flow takes with one codec. */

@@ -100,12 +100,24 @@ static void send_packet(struct world *world, size_t len, bool coded)
 						   .tested = comp_meter_is_tested(&world->meter) };
 }
 
-static enum comp_codec_id choose(struct world *world, const struct data *data, size_t *len)
+static size_t encode(struct world *world, const struct data *data, enum comp_codec_id codec,
+		     size_t len)
+{
+	size_t coded_len = (size_t)((double)len * data->fraction[codec]);
+	double time = (double)len * data->cost[codec];
+
+	if (coded_len < len)
+		comp_costs_note_encode(&world->costs, codec, len, (int64_t)time);
+	if (codec != COMP_CODEC_NONE)
+		comp_policy_note_fraction(&world->policy, codec, len, coded_len, (int64_t)time);
+	world->now += time;
+	return coded_len;
+}
+
+static enum comp_codec_id choose(struct world *world, const struct data *data)
 {
 	struct comp_policy *policy = &world->policy;
-	enum comp_codec_id codec;
 
-	*len = CHUNK;
 	if (comp_policy_is_probing(policy, &world->costs)) {
 		comp_policy_note_probe(policy, CHUNK);
 		return COMP_CODEC_NONE;
@@ -113,11 +125,7 @@ static enum comp_codec_id choose(struct world *world, const struct data *data, s
 	if (comp_policy_wants_sample(policy, &world->costs))
 		comp_policy_note_fraction(policy, COMP_CODEC_PACK, CHUNK,
 					  (size_t)(CHUNK * data->fraction[COMP_CODEC_PACK]), 0);
-	codec = comp_policy_trial(policy, &world->costs);
-	if (codec != COMP_CODEC_NONE) {
-		*len = TRIAL_LEN;
-		return codec;
-	}
+	encode(world, data, comp_policy_trial(policy, &world->costs), TRIAL_LEN);
 	return comp_policy_codec(policy, &world->costs, CHUNK, MIB, (int64_t)world->now);
 }
 
@@ -125,29 +133,20 @@ static enum comp_codec_id choose(struct world *world, const struct data *data, s
 static double run(struct world *world, const struct data *data, size_t total)
 {
 	double start = MAX(world->now, world->link_free_at);
-	size_t done = 0;
 
 	memset(world->share, 0, sizeof(world->share));
-	for (size_t len; done < total; done += len) {
+	for (size_t done = 0; done < total; done += CHUNK) {
 		enum comp_codec_id codec;
-		size_t coded_len;
-		double time;
+		size_t len;
 
 		hear(world);
-		codec = choose(world, data, &len);
-		coded_len = (size_t)((double)len * data->fraction[codec]);
-		time = (double)len * data->cost[codec];
-		if (coded_len < len)
-			comp_costs_note_encode(&world->costs, codec, len, (int64_t)time);
-		if (codec != COMP_CODEC_NONE)
-			comp_policy_note_fraction(&world->policy, codec, len, coded_len,
-						  (int64_t)time);
-		world->now += time;
-		send_packet(world, coded_len, coded_len < len);
-		world->share[codec] += (double)len / (double)total;
+		codec = choose(world, data);
+		len = encode(world, data, codec, CHUNK);
+		send_packet(world, len, len < CHUNK);
+		world->share[codec] += (double)CHUNK / (double)total;
 	}
 	assert_true(world->share[COMP_CODEC_ZSTD] == 0);
-	return (double)done * MAX(1 / world->link_speed, world->send_cost) /
+	return (double)total * MAX(1 / world->link_speed, world->send_cost) /
 	       (world->link_free_at - start);
 }
 
