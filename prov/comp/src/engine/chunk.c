@@ -327,14 +327,18 @@ static int poll_decode(struct comp_decode *decode)
 
 void comp_chunk_poll_decodes(struct comp_engine *engine)
 {
-	for (struct comp_decode *decode = TAILQ_FIRST(&engine->decodes), *next; decode;
-	     decode = next) {
+	struct comp_decode *next = TAILQ_FIRST(&engine->decodes);
+
+	TAILQ_INIT(&engine->decodes);
+	while (next) {
+		struct comp_decode *decode = next;
 		int ret = poll_decode(decode);
 
 		next = TAILQ_NEXT(decode, entry);
-		if (ret == -FI_EINPROGRESS)
+		if (ret == -FI_EINPROGRESS) {
+			TAILQ_INSERT_TAIL(&engine->decodes, decode, entry);
 			continue;
-		TAILQ_REMOVE(&engine->decodes, decode, entry);
+		}
 		comp_op_release(decode->op, ret ? decode_error(ret) : 0);
 		free(decode);
 	}
