@@ -116,6 +116,19 @@ static void close_while_the_sender_stalls(void)
 	notify(0);
 }
 
+/* ofi_rxm over verbs crashes on a goodbye that comes with the end of the connection. */
+static void ends_close_together(void)
+{
+	for (int round = 0; round < 8; round++) {
+		struct node *node = NODE();
+
+		ring_exchange(node, SMALL);
+		barrier();
+		usleep(job.rank * round * 150);
+		node_close(node);
+	}
+}
+
 static void exit_with_work_in_flight(void)
 {
 	open_busy(job.arg);
@@ -165,6 +178,7 @@ static const struct test_case cases[] = {
 	CASE_ARG(close_with_work_in_flight, FI_PROGRESS_AUTO),
 	CASE_ARG(close_with_work_in_flight, FI_PROGRESS_MANUAL, .connected = true),
 	CASE(close_while_the_sender_stalls, .codec = "none"),
+	CASE(ends_close_together),
 	CASE_ARG(exit_with_work_in_flight, FI_PROGRESS_MANUAL),
 	CASE_ARG(exit_with_work_in_flight, FI_PROGRESS_AUTO),
 	CASE_ARG(fork_during_transfers, FI_PROGRESS_MANUAL),

@@ -93,10 +93,20 @@ static bool drain(struct comp_engine *engine, int64_t deadline)
 	return true;
 }
 
+static bool may_wait_for_us(const struct comp_peer *peer)
+{
+	const struct comp_engine *engine = peer->engine;
+
+	return !TAILQ_EMPTY(&peer->mine) || !TAILQ_EMPTY(&peer->theirs) ||
+	       !TAILQ_EMPTY(&engine->tagged.arrived) || !TAILQ_EMPTY(&engine->untagged.arrived) ||
+	       !TAILQ_EMPTY(&engine->claimed_list);
+}
+
 /* One attempt only: a refusal means that the peer has gone first. */
 static void say_goodbye(struct comp_peer *peer)
 {
 	if ((peer->connected || peer->inflow == COMP_INFLOW_OPEN) &&
+	    (!comp_link_fears_last_words(&peer->engine->link) || may_wait_for_us(peer)) &&
 	    comp_peer_control(peer, COMP_PKT_BYE, sizeof(struct comp_hdr)))
 		comp_peer_flush(peer);
 	comp_peer_reset(peer, FI_ECANCELED);

@@ -122,6 +122,15 @@ int comp_link_enable(struct comp_link *link, size_t slot_size, size_t slot_count
 	return 0;
 }
 
+/*
+ * Up to libfabric 2.6, ofi_rxm over verbs frees a connection that has ended before it handles what
+ * came last on it, and then crashes. Over tcp it reposts to a shared queue, which is safe.
+ */
+bool comp_link_fears_last_words(const struct comp_link *link)
+{
+	return strstr(link->lower->name, "ofi_rxm") && !comp_link_stalls(link);
+}
+
 /* While ofi_rxm closes, it starts to fetch into posted receives over connections it has freed. */
 bool comp_link_recall_slots(struct comp_link *link)
 {

@@ -53,6 +53,8 @@ bool comp_link_refusal_tells(const struct comp_link *link);
 /* Whether sends to all peers together may have filled the queue below. */
 bool comp_link_is_crowded(const struct comp_link *link, size_t sends);
 
+/* Whether a packet that is sent just before closing endangers the peer. */
+bool comp_link_fears_last_words(const struct comp_link *link);
 /* Takes the link down and asks for its slots back. Returns false if closing needs none of that. */
 bool comp_link_recall_slots(struct comp_link *link);
 bool comp_link_has_all_slots(const struct comp_link *link);

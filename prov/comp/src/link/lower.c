@@ -108,6 +108,17 @@ static int reach_hidden_core(struct fi_fabric_attr *attr, const char *core)
 	return attr->prov_name ? 0 : -FI_ENOMEM;
 }
 
+/* To stderr, since libfabric's log is off by default and the error code says nothing. */
+static void explain_missing_relay(const struct comp_lower *lower)
+{
+	const char *name = lower->info->fabric_attr->prov_name;
+
+	if (name && !strcmp(name, COMP_RELAY_NAME ";ofi_rxm"))
+		fprintf(stderr,
+			"ofi_comp: cannot reach %s; is libcomp-relay-fi.so beside libcomp-fi.so?\n",
+			lower->name);
+}
+
 int comp_lower_open(struct comp_lower *lower, const struct comp_route *route,
 		    const struct fi_info *upper)
 {
@@ -131,6 +142,7 @@ int comp_lower_open(struct comp_lower *lower, const struct comp_route *route,
 		ret = fi_fabric(lower->info->fabric_attr, &lower->fabric, NULL);
 	if (ret) {
 		COMP_WARN("cannot open a %s fabric: %s", lower->name, fi_strerror(-ret));
+		explain_missing_relay(lower);
 		fi_freeinfo(lower->info);
 	}
 	return ret;
