@@ -15,6 +15,7 @@ struct op {
 	const uint8_t *bytes; /* what is sent, or should be read */
 	struct buffer buffer;
 	bool done;
+	bool claiming; /* a probe has reserved a message, and not yet asked for it */
 	int error;
 	size_t done_at; /* like taken_at, the count of completions by then */
 
@@ -24,7 +25,6 @@ struct op {
 
 	/* A receive or a probe. */
 	struct op *found;
-	bool claiming; /* it has reserved a message, and not yet asked for it */
 
 	/* A remote access. */
 	struct target *target;

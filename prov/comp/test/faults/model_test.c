@@ -9,7 +9,7 @@ static void wander(const char *checksum)
 {
 	world_disturb();
 	model_begin((struct settings){ .checksum = checksum });
-	lenient = lower->damage && *checksum == '0';
+	lenient = lower->damage && !(checksum && *checksum == '1');
 	for (size_t i = 0; i < STEPS; i++)
 		model_step();
 }
