@@ -114,6 +114,8 @@ static void close_while_the_sender_stalls(void)
 	job.shared[0] = 1;
 	node_close(node);
 	notify(0);
+	/* No leak check: libfabric 1.17 would crash on closing its endpoint, so comp leaves it. */
+	_exit(EXIT_SUCCESS);
 }
 
 /* ofi_rxm over verbs crashes on a goodbye that comes with the end of the connection. */
