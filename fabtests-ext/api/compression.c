@@ -140,6 +140,19 @@ static void auto_follows_the_link_and_the_data(void)
 	}
 }
 
+static void short_last_chunk_does_not_stop_auto(void)
+{
+	const size_t len = 256 * KIB + 8, count = 16;
+	struct node *node;
+
+	setting("LINK_SPEED", "100M");
+	setting("CHUNK_SIZE", "256k");
+	node = NODE();
+	for (size_t i = 0; i < count; i++)
+		transfer(node, len, 1);
+	CHECK_LT(flow_of(node, job.rank == 0, "none").by_codec, len);
+}
+
 static void raw_data_is_not_copied(void)
 {
 	const size_t len = 8 * MIB;
@@ -327,6 +340,7 @@ static const struct test_case cases[] = {
 	CASE(codec_threads_move_the_same_bytes, .codec = "zstd"),
 	CASE_ARG(auto_follows_the_link_and_the_data, false, .codec = "auto"),
 	CASE_ARG(auto_follows_the_link_and_the_data, true, .codec = "auto"),
+	CASE(short_last_chunk_does_not_stop_auto, .codec = "auto"),
 	CASE_ARG(raw_data_is_not_copied, 0, .codec = "none"),
 	CASE_ARG(raw_data_is_not_copied, NOISE, .codec = "auto"),
 	CASE(noise_does_not_grow, .codec = "pack"),

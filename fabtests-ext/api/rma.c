@@ -2,6 +2,8 @@
 /* Remote reads and writes: call forms, protection and order. Rank 0 acts on rank 1's memory. */
 #include "harness/harness.h"
 
+#include <pthread.h>
+#include <stdatomic.h>
 #include <sys/mman.h>
 
 #define CAPS (FI_MSG | FI_TAGGED | FI_RMA | FI_FENCE)
@@ -465,6 +467,51 @@ static void both_sides_read_and_write_at_once(void)
 	VERIFY(inbox, COUNT * LEN, MIXED | job.other);
 }
 
+#define LIVE_WORDS (MIB / sizeof(uint64_t))
+#define LIVE_EVERY 1024
+
+static atomic_bool reads_are_over;
+
+static uint64_t quiet_word(size_t i)
+{
+	return i * 1000003;
+}
+
+static void *keep_counting(void *arg)
+{
+	volatile uint64_t *words = arg;
+
+	for (uint64_t count = 0; !reads_are_over; count++) {
+		for (size_t i = LIVE_EVERY / 2; i < LIVE_WORDS; i += LIVE_EVERY)
+			words[i] = quiet_word(i) + count % 100;
+	}
+	return NULL;
+}
+
+/* A word that changes during a read may arrive old or new, but its neighbours must be right. */
+static void read_of_changing_memory_spoils_nothing_else(void)
+{
+	struct node *node = open_with_region(NULL);
+	uint64_t *region = (void *)job.shared, *in = (void *)buf_new(MIB);
+	pthread_t counter;
+
+	for (size_t i = 0; job.rank == 1 && i < LIVE_WORDS; i++)
+		region[i] = quiet_word(i);
+	barrier();
+	if (job.rank == 0) {
+		OK(pthread_create(&counter, NULL, keep_counting, region));
+		for (int round = 0; round < 200; round++) {
+			post_read(node, in, MIB, 0, KEY, 0);
+			AWAIT(in);
+			for (size_t i = 0; i < LIVE_WORDS; i++)
+				CHECK(i % LIVE_EVERY == LIVE_EVERY / 2 || in[i] == quiet_word(i));
+		}
+		reads_are_over = true;
+		OK(pthread_join(counter, NULL));
+	}
+	barrier();
+}
+
 static const struct test_case cases[] = {
 	CASE(write_forms),
 	CASE(write_forms, .codec = "none"),
@@ -472,6 +519,7 @@ static const struct test_case cases[] = {
 	CASE(read_forms),
 	CASE(read_forms, .codec = "none"),
 	CASE(read_forms, .codec = "lz4", .connected = true),
+	CASE(read_of_changing_memory_spoils_nothing_else, .seconds = 120),
 	CASE(iovecs_on_both_sides),
 	CASE(iovecs_on_both_sides, .codec = "none"),
 	CASE(delivery_complete_waits_for_the_target),

@@ -117,12 +117,11 @@ static void fill_by_worker(const struct comp_plan *plan, void *plain, struct com
 static int poll_worker(struct comp_packet *packet)
 {
 	struct comp_task *task = &packet->task;
-	int64_t threads = (int64_t)packet->peer->engine->settings.threads;
 
 	if (!comp_task_is_done(task))
 		return -FI_EINPROGRESS;
 	comp_plan_note_outcome(packet->peer, task->codec->id, task->plain_len, task->coded_len,
-			       task->time / threads);
+			       task->time);
 	if (task->coded_len) {
 		seal(packet, task->codec->id, task->plain_len, task->coded_len);
 	} else {
@@ -145,7 +144,7 @@ static int poll_device(struct comp_packet *packet)
 		return ret;
 	seal(packet, job->codec, job->plain_len, job->coded_len);
 	if (packet->tried != COMP_CODEC_NONE)
-		comp_plan_note_job(packet->peer, packet->tried, job);
+		comp_plan_note_job(packet->op, packet->tried, job);
 	return 0;
 }
 
@@ -160,8 +159,9 @@ int comp_chunk_make(struct comp_op *op, const struct comp_plan *plan, enum comp_
 	struct comp_engine *engine = op->engine;
 	struct comp_segment source = comp_buffer_at(&op->buffer, op->offset);
 	bool whole = source.len >= plan->len, bulk = plan->len > COMP_EAGER_MAX;
-	bool on_host = whole && !source.device;
-	bool on_device = whole && source.device && bulk && !engine->settings.checksum;
+	bool in_place = whole && (plan->codec->id == COMP_CODEC_NONE || !comp_op_is_live(op));
+	bool on_host = in_place && !source.device;
+	bool on_device = in_place && source.device && bulk && !engine->settings.checksum;
 	bool lent = bulk && on_host && plan->codec->id == COMP_CODEC_NONE && may_lend_memory(op);
 	struct comp_packet *packet =
 		comp_peer_packet(op->peer, comp_pool_for(engine, header_len, lent ? 0 : plan->len),

@@ -46,6 +46,9 @@ int comp_engine_open(struct comp_engine *engine, const struct comp_settings *set
 	    comp_hash_init(&engine->claimed) || comp_hash_init(&engine->early))
 		return -FI_ENOMEM;
 	ret = comp_workers_start(settings->threads, (int)settings->zstd_level, &engine->workers);
+	/* A flow has few chunks open at once, and the receiver may have no threads at all. */
+	if (engine->workers)
+		engine->host_costs.threads = MIN((double)settings->threads, 4);
 	return ret ? ret : comp_link_open(&engine->link, lower, entry);
 }
 

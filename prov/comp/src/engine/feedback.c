@@ -15,6 +15,10 @@
 #define FIRST_MARKS 4
 /* A poll that took longer than this did some work. */
 #define IDLE_POLL_NS 4000
+/* Longer than the engine itself takes between two polls. */
+#define ABSENCE_NS COMP_MS
+/* After longer, the application may have been busy and not asleep. */
+#define SLEEP_MAX (50 * COMP_MS)
 #define WORK_SAMPLE_BYTES (1024UL * 1024)
 
 void comp_feedback_reset(struct comp_peer *peer)
@@ -29,6 +33,7 @@ void comp_feedback_reset(struct comp_peer *peer)
 			 engine->settings.link_speed);
 	peer->policy.stalls = comp_link_stalls(&engine->link);
 	peer->marks = 0;
+	peer->absences = engine->absences;
 	peer->acknowledged = 0;
 	peer->unreported = 0;
 }
@@ -90,15 +95,18 @@ static void note_link_work(struct comp_engine *engine, size_t len, int64_t time)
 size_t comp_feedback_poll(struct comp_engine *engine, struct comp_link_event *events)
 {
 	/* Some links move a chunk when they are polled, and not when they are given it. */
-	int64_t start = engine->chunk_pool.used ? comp_now() : 0;
+	int64_t start = engine->chunk_pool.used || engine->tx_ops ? comp_now() : 0;
 	size_t count = comp_link_poll(&engine->link, events), received = 0;
 	int64_t now = comp_now();
+	bool woken = engine->link.slept && now - engine->arrival.at < SLEEP_MAX;
 
-	engine->arrival =
-		(struct comp_arrival){ now, engine->link.slept ? 0 : now - engine->idle_at };
+	if (engine->tx_ops && !woken &&
+	    start - MAX(engine->active_at, engine->arrival.at) > ABSENCE_NS)
+		engine->absences++;
+	engine->arrival = (struct comp_arrival){ now, woken ? 0 : now - engine->idle_at };
 	engine->link.slept = false;
 	engine->idle_at = count ? 0 : now;
-	if (start && now - start > IDLE_POLL_NS) {
+	if (engine->chunk_pool.used && now - start > IDLE_POLL_NS) {
 		for (size_t i = 0; i < count; i++)
 			received += events[i].slot ? events[i].len : 0;
 		note_link_work(engine, received, now - start);
@@ -115,12 +123,16 @@ void comp_feedback_sent(struct comp_packet *packet, int64_t stamped_at)
 	packet->posted_at = stamped_at;
 	if (is_mark((struct comp_hdr *)packet->data))
 		peer->marked_at = stamped_at;
-	if (!is_measured(len))
+	if (!is_measured(len)) {
+		if (packet->bulk)
+			comp_policy_age(&peer->policy, len);
 		return;
+	}
+	engine->active_at = comp_now();
 	comp_policy_note_sent(&peer->policy, len, stamped_at);
 	peer->unreported += len;
 	if (engine->chunk_pool.used)
-		note_link_work(engine, len, comp_now() - stamped_at);
+		note_link_work(engine, len, engine->active_at - stamped_at);
 }
 
 void comp_feedback_measure(struct comp_peer *peer, const struct comp_hdr *hdr, size_t len)
@@ -160,6 +172,8 @@ void comp_feedback_take(struct comp_peer *peer, const struct comp_hdr *hdr)
 	if (hdr->received == peer->acknowledged)
 		return;
 	peer->acknowledged = hdr->received;
+	feedback.interrupted = peer->absences != peer->engine->absences;
+	peer->absences = peer->engine->absences;
 	peer->unreported = 0;
 	feedback.stale = !comp_arrival_is_prompt(peer->engine->arrival) ||
 			 hdr->type == COMP_PKT_START || hdr->type == COMP_PKT_DATA ||

@@ -261,6 +261,7 @@ static void note_heard(struct comp_peer *peer, const struct comp_hdr *hdr)
 void comp_inflow_take(struct comp_engine *engine, const void *packet, size_t len)
 {
 	const struct comp_hdr *hdr = packet;
+	size_t wire_len = len;
 	struct comp_early *early;
 	struct comp_peer *peer;
 
@@ -285,7 +286,7 @@ void comp_inflow_take(struct comp_engine *engine, const void *packet, size_t len
 	}
 	if (peer) {
 		note_heard(peer, hdr);
-		comp_feedback_measure(peer, hdr, len);
+		comp_feedback_measure(peer, hdr, wire_len);
 	}
 	if (!peer || hdr->seq != peer->rx_seq) {
 		keep_early(engine, hdr, len);

@@ -14,6 +14,7 @@
 #define DIRECT_SAMPLE_STEP (1024 * 1024)
 /* Enough to try a codec on. */
 #define TRIAL_LEN (64UL * 1024)
+#define TAIL_LEN (32UL * 1024)
 /* What travels with the announcement of a raw message, to cover the wait for its grant. */
 #define RAW_LEAD (32 * 1024)
 
@@ -72,6 +73,12 @@ static size_t held_by_link(const struct comp_peer *peer)
 	return len;
 }
 
+/* The last bytes of a message say little about the next one. */
+static bool is_at_tail(const struct comp_op *op)
+{
+	return op->offset && op->limit - op->offset < TAIL_LEN;
+}
+
 /* Renews what the policy knows of the data, as far as that is due. */
 static void look_at(struct comp_op *op, const char *data, size_t len)
 {
@@ -82,21 +89,24 @@ static void look_at(struct comp_op *op, const char *data, size_t len)
 		.len = MIN(len, TRIAL_LEN),
 	};
 
-	/* The end of a message or of an iovec says little about the rest. */
-	if (len <= COMP_EAGER_MAX)
+	if (len <= COMP_EAGER_MAX || is_at_tail(op))
 		return;
 	if (comp_policy_wants_sample(policy, &engine->host_costs))
 		comp_policy_note_fraction(policy, COMP_CODEC_PACK, len,
 					  comp_pack_estimate(data, len), 0);
-	if (trial.codec->id != COMP_CODEC_NONE)
-		comp_plan_encode(op, &trial, data, engine->scratch);
+	if (trial.codec->id == COMP_CODEC_NONE)
+		return;
+	if (comp_op_is_live(op))
+		data = memcpy(engine->scratch + TRIAL_LEN, data, trial.len);
+	comp_plan_encode(op, &trial, data, engine->scratch);
 }
 
 static struct comp_plan plan_adaptive(struct comp_op *op, const struct comp_segment *source)
 {
 	struct comp_engine *engine = op->engine;
 	struct comp_policy *policy = &op->peer->policy;
-	struct comp_costs *costs = source->device ? &engine->device_costs : &engine->host_costs;
+	bool by_kernel = source->device && !comp_op_is_live(op);
+	struct comp_costs *costs = by_kernel ? &engine->device_costs : &engine->host_costs;
 	size_t left = op->limit - op->offset, pinned = engine->settings.chunk_size;
 	int64_t now = comp_now();
 	struct comp_plan plan = {
@@ -104,6 +114,7 @@ static struct comp_plan plan_adaptive(struct comp_op *op, const struct comp_segm
 		.len = MIN(left, pinned ? pinned : COMP_CHUNK_MAX),
 	};
 
+	engine->active_at = now;
 	if (comp_policy_is_probing(policy, costs)) {
 		plan_stretch(op, source, false, &plan);
 		plan.direct_len = MIN(plan.direct_len, policy->probe_left);
@@ -124,7 +135,8 @@ static struct comp_plan plan_adaptive(struct comp_op *op, const struct comp_segm
 	if (plan.codec->id == COMP_CODEC_NONE && !comp_policy_pays(policy, costs)) {
 		plan.len = MIN(left, pinned ? pinned : COMP_CHUNK_MAX);
 		plan_stretch(op, source, true, &plan);
-		if (policy->fraction[COMP_CODEC_PACK] < 0.9)
+		if (policy->fraction[COMP_CODEC_PACK] < 0.9 ||
+		    !comp_policy_would_pay(policy, costs, 0))
 			comp_costs_note_unused(costs, plan.len + plan.direct_len);
 	}
 	return plan;
@@ -160,16 +172,17 @@ void comp_plan_note_outcome(struct comp_peer *peer, enum comp_codec_id codec, si
 				  MAX(time - hidden, 0));
 }
 
-void comp_plan_note_job(struct comp_peer *peer, enum comp_codec_id codec,
-			const struct comp_job *job)
+void comp_plan_note_job(struct comp_op *op, enum comp_codec_id codec, const struct comp_job *job)
 {
-	struct comp_engine *engine = peer->engine;
+	struct comp_engine *engine = op->engine;
 	double cost =
 		job->by_kernel ? COMP_KERNEL_COST : comp_encode_cost(&engine->host_costs, codec);
 
+	if (job->plain_len < MIN(op->size, TAIL_LEN))
+		return;
 	comp_costs_note_encode(&engine->device_costs, codec, job->plain_len,
 			       (int64_t)(cost * (double)job->plain_len));
-	comp_policy_note_fraction(&peer->policy, codec, job->plain_len, job->coded_len, 0);
+	comp_policy_note_fraction(&op->peer->policy, codec, job->plain_len, job->coded_len, 0);
 }
 
 size_t comp_plan_encode(struct comp_op *op, const struct comp_plan *plan, const void *plain,
@@ -180,6 +193,8 @@ size_t comp_plan_encode(struct comp_op *op, const struct comp_plan *plan, const 
 	size_t len =
 		plan->codec->encode(engine->codec_state, plain, plan->len, coded, plan->len - 1);
 
-	comp_plan_note_outcome(op->peer, plan->codec->id, plan->len, len, comp_now() - start);
+	if (!is_at_tail(op))
+		comp_plan_note_outcome(op->peer, plan->codec->id, plan->len, len,
+				       comp_now() - start);
 	return len;
 }

@@ -18,8 +18,7 @@ void comp_plan_note_outcome(struct comp_peer *peer, enum comp_codec_id codec, si
 			    size_t coded_len, int64_t time);
 
 /* The same for device memory, which the CPU codes while the device is busy. */
-void comp_plan_note_job(struct comp_peer *peer, enum comp_codec_id codec,
-			const struct comp_job *job);
+void comp_plan_note_job(struct comp_op *op, enum comp_codec_id codec, const struct comp_job *job);
 
 /* Runs the plan's codec. Returns the coded length, or 0 if the chunk is better sent raw. */
 size_t comp_plan_encode(struct comp_op *op, const struct comp_plan *plan, const void *plain,

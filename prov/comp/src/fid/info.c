@@ -318,6 +318,8 @@ int comp_getinfo(uint32_t version, const char *node, const char *service, uint64
 		ret = add_entries(&query, &choices[i], FI_EP_RDM);
 		if (!ret)
 			ret = add_entries(&query, &choices[i], FI_EP_MSG);
+		if (!ret && !list)
+			comp_explain_no_core(&choices[i].route);
 	}
 	if (ret || !list) {
 		fi_freeinfo(list);

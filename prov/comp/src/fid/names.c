@@ -4,6 +4,7 @@
 
 #include <ctype.h>
 #include <rdma/providers/fi_prov.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
@@ -21,7 +22,7 @@ bool comp_parse_name(const char *name, struct comp_route *route)
 	memset(route, 0, sizeof(*route));
 	while (*name && *name != ',') {
 		char word[sizeof(route->core)] = "";
-		size_t len = strcspn(name, ";, \t");
+		size_t len = strcspn(name, ";, \t\r\n'\"");
 
 		for (size_t i = 0; i < len && i < sizeof(word) - 1; i++)
 			word[i] = (char)tolower((unsigned char)name[i]);
@@ -69,6 +70,20 @@ static size_t add(struct comp_choice *choices, size_t count, const struct comp_r
 		label(choice, item);
 	}
 	return count;
+}
+
+/* To stderr, once: an MPI would fall back to another transport without a word. */
+void comp_explain_no_core(const struct comp_route *route)
+{
+	static atomic_flag said = ATOMIC_FLAG_INIT;
+
+	for (size_t i = 0; i < sizeof(default_cores) / sizeof(default_cores[0]); i++) {
+		if (!strcmp(route->core, default_cores[i]))
+			return;
+	}
+	if (!atomic_flag_test_and_set(&said))
+		fprintf(stderr, "ofi_comp: cannot run over '%s'; use 'comp;tcp' or 'comp;verbs'\n",
+			route->core);
 }
 
 size_t comp_choose(const char *hinted, struct comp_choice *choices)

@@ -19,5 +19,7 @@ bool comp_parse_name(const char *name, struct comp_route *route);
 
 /* What FI_PROVIDER and the hinted name, which may be NULL, select. Returns the count. */
 size_t comp_choose(const char *hinted, struct comp_choice *choices);
+/* For a route that gave no entry. Speaks up if its lower provider is probably misspelt. */
+void comp_explain_no_core(const struct comp_route *route);
 
 #endif /* COMP_NAMES_H */

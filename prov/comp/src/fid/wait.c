@@ -131,6 +131,7 @@ bool comp_wait_in_domain(struct comp_wait *wait, int64_t deadline)
 {
 	struct comp_domain *domain = wait->domain;
 
-	return comp_wait_for_news(wait, comp_wait_arm(wait), deadline,
+	return comp_time_left(deadline) &&
+	       comp_wait_for_news(wait, comp_wait_arm(wait), deadline,
 				  domain->locking ? &domain->lock : NULL);
 }

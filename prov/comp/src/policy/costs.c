@@ -24,6 +24,7 @@ void comp_costs_init(struct comp_costs *costs, bool on_device)
 	};
 
 	*costs = on_device ? device : host;
+	costs->threads = 1;
 }
 
 void comp_costs_note_encode(struct comp_costs *costs, enum comp_codec_id codec, size_t len,

@@ -20,6 +20,7 @@ struct comp_costs {
 	struct comp_average encode[COMP_CODEC_COUNT]; /* 0 for a codec that auto must not pick */
 	double decode_share[COMP_CODEC_COUNT];	      /* of the encoding cost */
 	struct comp_average send;		      /* for each byte on the wire */
+	double threads; /* that share the encoding of a flow; 1 if the caller does it */
 };
 
 void comp_costs_init(struct comp_costs *costs, bool on_device);

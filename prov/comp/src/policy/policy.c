@@ -50,6 +50,12 @@ static double backlog_of(const struct comp_policy *policy, int64_t now)
 	return (double)MAX(policy->dry_at - now, 0);
 }
 
+void comp_policy_age(struct comp_policy *policy, size_t wire_len)
+{
+	for (size_t i = 0; i < COMP_CODEC_COUNT; i++)
+		policy->fresh_for[i] -= (double)wire_len * link_pace(policy);
+}
+
 void comp_policy_note_sent(struct comp_policy *policy, size_t wire_len, int64_t now)
 {
 	double time = (double)wire_len * link_pace(policy);
@@ -57,8 +63,7 @@ void comp_policy_note_sent(struct comp_policy *policy, size_t wire_len, int64_t 
 
 	policy->sent += wire_len;
 	policy->dry_at = MAX(policy->dry_at, now) + (int64_t)time;
-	for (size_t i = 0; i < COMP_CODEC_COUNT; i++)
-		policy->fresh_for[i] -= time;
+	comp_policy_age(policy, wire_len);
 	policy->haste = policy->behind ? MIN(policy->haste * step, HASTE_MAX)
 				       : MAX(policy->haste / step, 1);
 }
@@ -76,7 +81,10 @@ void comp_policy_note_queue(struct comp_policy *policy, size_t len, int64_t now)
 void comp_policy_note_feedback(struct comp_policy *policy, const struct comp_feedback *feedback,
 			       int64_t now)
 {
-	if (feedback->speed && !policy->pinned)
+	if (feedback->interrupted)
+		policy->doubt_until = policy->sent + (uint64_t)COMP_HORIZON;
+	if (!policy->pinned &&
+	    feedback->speed > (policy->sent < policy->doubt_until ? policy->speed : 0))
 		policy->speed = feedback->speed;
 	if (feedback->tested)
 		policy->tested_at = MAX(policy->tested_at, policy->sent);
@@ -112,7 +120,8 @@ static struct flow flow_of(const struct comp_policy *policy, const struct comp_c
 			   enum comp_codec_id codec, double fraction)
 {
 	double link = link_pace(policy), saved = 1 - fraction;
-	double encode = comp_encode_cost(costs, codec) + COMP_PACKET_COST / 2 / COMP_CHUNK_MAX;
+	double encode = comp_encode_cost(costs, codec) / costs->threads +
+			COMP_PACKET_COST / 2 / COMP_CHUNK_MAX;
 	double spare = MAX(link - costs->send.pace * FULL_LINK_SURCHARGE, 0);
 	double share = MIN(spare / (encode + spare * saved), 1);
 	double cpu = encode + costs->send.pace * fraction;

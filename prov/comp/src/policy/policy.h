@@ -21,7 +21,8 @@ struct comp_policy {
 
 	int64_t dry_at; /* when the link will have sent all that it was given */
 	uint64_t sent;
-	uint64_t tested_at; /* what sent was when the speed was last put to the test */
+	uint64_t tested_at;   /* what sent was when the speed was last put to the test */
+	uint64_t doubt_until; /* till sent gets here, a lower speed may be our own doing */
 	size_t probe_left;
 
 	/* Coded over plain length, and the link time for which that is still news. */
@@ -33,12 +34,15 @@ struct comp_feedback {
 	size_t in_flight; /* bytes sent that the receiver had not seen */
 	double speed;	  /* 0 if it does not know */
 	bool tested, behind;
-	bool stale; /* it waited somewhere itself, so less may be in flight by now */
+	bool interrupted; /* the sender left a transfer standing, which looks like a slow link */
+	bool stale;	  /* it waited somewhere itself, so less may be in flight by now */
 };
 
 /* speed is a first guess, or final if pinned. */
 void comp_policy_init(struct comp_policy *policy, double speed, bool pinned);
 void comp_policy_note_sent(struct comp_policy *policy, size_t wire_len, int64_t now);
+/* In place of that, for a packet too small for the receiver to measure. */
+void comp_policy_age(struct comp_policy *policy, size_t wire_len);
 void comp_policy_note_feedback(struct comp_policy *policy, const struct comp_feedback *feedback,
 			       int64_t now);
 /* The provider below has not finished with this many bytes. */

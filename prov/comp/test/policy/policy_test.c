@@ -265,6 +265,19 @@ static void link_that_stalls_does_not_keep_the_strong_codec(void **state)
 	}
 }
 
+static void sender_that_was_away_does_not_blame_the_link(void **state)
+{
+	struct world world = world_with(0, 0);
+	struct comp_feedback slow = { .speed = GBIT(1), .interrupted = true };
+
+	comp_policy_note_feedback(&world.policy, &slow, 0);
+	assert_true(world.policy.speed == GBIT(10));
+	slow.interrupted = false;
+	comp_policy_note_sent(&world.policy, 8 * MIB, 0);
+	comp_policy_note_feedback(&world.policy, &slow, 0);
+	assert_true(world.policy.speed == GBIT(1));
+}
+
 static void pinned_speed_overrides_the_meter(void **state)
 {
 	struct world world = world_with(GBIT(1), 0.3);
@@ -386,6 +399,7 @@ int main(void)
 		cmocka_unit_test(follows_a_change_of_data),
 		cmocka_unit_test(follows_a_change_of_link),
 		cmocka_unit_test(link_that_stalls_does_not_keep_the_strong_codec),
+		cmocka_unit_test(sender_that_was_away_does_not_blame_the_link),
 		cmocka_unit_test(pinned_speed_overrides_the_meter),
 		cmocka_unit_test(device_compresses_where_a_cpu_cannot_keep_up),
 		cmocka_unit_test(busy_receiver_gets_less_to_decode),
