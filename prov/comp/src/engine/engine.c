@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/param.h>
 #include <sys/random.h>
+#include <unistd.h>
 
 #include "engine/clock.h"
 #include "engine/inflow.h"
@@ -16,6 +17,8 @@
 
 #define CONNECTED_SLOTS_MAX 16
 #define FLUSH_SECONDS 3
+/* For a peer that is polling to take our last packet before it sees the connection end. */
+#define LINGER_MICROSECONDS 200000
 
 int comp_engine_open(struct comp_engine *engine, const struct comp_settings *settings,
 		     struct comp_hash *regions, struct comp_lower *lower, struct fi_info *entry)
@@ -178,6 +181,9 @@ void comp_engine_flush(struct comp_engine *engine, bool closing)
 	TAILQ_FOREACH(peer, &engine->peers, entry)
 		say_goodbye(peer);
 	drain(engine, deadline);
+	/* No handshake can help, since its own last packet would be the danger. */
+	if (engine->stats.tx_wire_bytes && comp_link_fears_last_words(&engine->link))
+		usleep(LINGER_MICROSECONDS);
 	recall_receives(engine);
 }
 
