@@ -36,6 +36,19 @@ static void store_marked(uint8_t *dst, uint64_t mask, simde__m512i src)
 	}
 }
 
+/* SIMDe's own shifts an int by 31, which UBSan rejects. */
+static uint32_t test_halves(simde__m512i a, simde__m512i b)
+{
+	uint16_t left[32], right[32];
+	uint32_t mask = 0;
+
+	memcpy(left, &a, sizeof(left));
+	memcpy(right, &b, sizeof(right));
+	for (unsigned int lane = 0; lane < 32; lane++)
+		mask |= (uint32_t)((left[lane] & right[lane]) != 0) << lane;
+	return mask;
+}
+
 /* NOLINTBEGIN(bugprone-reserved-identifier): these are the intrinsics' own names */
 #undef _mm512_mask_compress_epi8
 #undef _mm512_mask_compress_epi16
@@ -47,6 +60,8 @@ static void store_marked(uint8_t *dst, uint64_t mask, simde__m512i src)
 #undef _mm512_mask_compress_epi32
 #undef _mm512_mask_compress_epi64
 #undef _mm512_mask_storeu_epi8
+#undef _mm512_test_epi16_mask
+#define _mm512_test_epi16_mask test_halves
 #define _mm512_mask_storeu_epi8 store_marked
 #define _mm512_mask_compress_epi8(rest, mask, v) move_lanes(rest, mask, v, 1, false)
 #define _mm512_mask_compress_epi16(rest, mask, v) move_lanes(rest, mask, v, 2, false)
