@@ -7,6 +7,8 @@
 #include <stdint.h>
 #include <sys/queue.h>
 
+#include "container.h"
+
 struct comp_hash_node {
 	TAILQ_ENTRY(comp_hash_node) entry;
 	uint64_t key;

@@ -7,6 +7,7 @@
 #include <rdma/fi_tagged.h>
 #include <sys/queue.h>
 
+#include "container.h"
 #include "faulty.h"
 
 #define PORT_COUNT 16
