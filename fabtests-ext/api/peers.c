@@ -42,17 +42,22 @@ static void stalled_receiver_blocks_nobody_else(void)
 	};
 	struct node *node = NODE();
 	uint8_t *data = data_new(LEN, NOISE), *in[STREAMS];
+	int sent = 0;
 
 	if (job.rank == 0) {
 		for (int i = 0; i < STREAMS; i++)
 			post_send(node, data, LEN, TAG, 0);
 		flush_to_receiver(node);
 		await_notice(1);
-		for (int i = 0; i < SMALL_ONES; i++)
-			post_send(node, data, 4 * KIB, 2, 0);
+		/* Sends to the stalled rank may be refused until it wakes. */
+		while (sent < SMALL_ONES &&
+		       !fi_tsend(node->ep, data, 4 * KIB, NULL, node->other, 2, data))
+			sent++;
 		progress_for(0.05);
 		exchange_with(node, 2);
 		notify(1);
+		for (; sent < SMALL_ONES; sent++)
+			post_send(node, data, 4 * KIB, 2, 0);
 		for (int i = 0; i < STREAMS + SMALL_ONES; i++)
 			AWAIT(data);
 	} else if (job.rank == 1) {
