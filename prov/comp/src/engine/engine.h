@@ -79,9 +79,9 @@ struct comp_engine {
 	struct {
 		size_t bytes;
 		int64_t time;
-	} link_work;		     /* not yet in host_costs */
-	int64_t active_at;	     /* when the sending side last ran */
-	unsigned int absences;	     /* times that the application left open transfers standing */
+	} link_work;	   /* not yet in host_costs */
+	int64_t active_at; /* when the sending side last ran */
+	int64_t away;	   /* for which the application has left open transfers standing */
 	struct comp_arrival arrival; /* of what the latest poll brought */
 	int64_t idle_at;	     /* when a poll last found nothing, if nothing was done since */
 };

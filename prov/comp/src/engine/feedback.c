@@ -33,7 +33,7 @@ void comp_feedback_reset(struct comp_peer *peer)
 			 engine->settings.link_speed);
 	peer->policy.stalls = comp_link_stalls(&engine->link);
 	peer->marks = 0;
-	peer->absences = engine->absences;
+	peer->away = engine->away;
 	peer->acknowledged = 0;
 	peer->unreported = 0;
 }
@@ -98,12 +98,15 @@ size_t comp_feedback_poll(struct comp_engine *engine, struct comp_link_event *ev
 	int64_t start = engine->chunk_pool.used || engine->tx_ops ? comp_now() : 0;
 	size_t count = comp_link_poll(&engine->link, events), received = 0;
 	int64_t now = comp_now();
+	int64_t away = start - MAX(engine->active_at, engine->arrival.at);
 	bool woken = engine->link.slept && now - engine->arrival.at < SLEEP_MAX;
 
-	if (engine->tx_ops && !woken &&
-	    start - MAX(engine->active_at, engine->arrival.at) > ABSENCE_NS)
-		engine->absences++;
-	engine->arrival = (struct comp_arrival){ now, woken ? 0 : now - engine->idle_at };
+	if (engine->tx_ops && !woken && away > ABSENCE_NS)
+		engine->away += away;
+	engine->arrival = (struct comp_arrival){ now, engine->idle_at ? now - engine->idle_at
+								      : COMP_UNKNOWN };
+	if (woken)
+		engine->arrival.doubt = 0;
 	engine->link.slept = false;
 	engine->idle_at = count ? 0 : now;
 	if (engine->chunk_pool.used && now - start > IDLE_POLL_NS) {
@@ -172,8 +175,8 @@ void comp_feedback_take(struct comp_peer *peer, const struct comp_hdr *hdr)
 	if (hdr->received == peer->acknowledged)
 		return;
 	peer->acknowledged = hdr->received;
-	feedback.interrupted = peer->absences != peer->engine->absences;
-	peer->absences = peer->engine->absences;
+	feedback.away = peer->engine->away - peer->away;
+	peer->away = peer->engine->away;
 	peer->unreported = 0;
 	feedback.stale = !comp_arrival_is_prompt(peer->engine->arrival) ||
 			 hdr->type == COMP_PKT_START || hdr->type == COMP_PKT_DATA ||

@@ -65,7 +65,7 @@ static void count(struct comp_meter *meter, struct comp_arrival arrival, int64_t
 			   !coded || queued >= (meter->stalls ? STALLED_DEPTH : 1) * time);
 	meter->last = arrival;
 	meter->received += len;
-	meter->unwaited = timely ? 0 : meter->unwaited + len;
+	meter->unwaited = arrival.doubt == COMP_UNKNOWN ? meter->unwaited + len : 0;
 }
 
 void comp_meter_packet(struct comp_meter *meter, struct comp_arrival arrival, uint32_t timestamp,

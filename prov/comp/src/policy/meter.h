@@ -16,7 +16,7 @@
 
 struct comp_arrival {
 	int64_t at;
-	int64_t doubt; /* how much earlier it may really have come */
+	int64_t doubt; /* how much earlier it may really have come; unknown if nobody waited */
 };
 
 #define COMP_UNKNOWN INT64_MAX

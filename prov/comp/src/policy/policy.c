@@ -62,6 +62,7 @@ void comp_policy_note_sent(struct comp_policy *policy, size_t wire_len, int64_t 
 	double step = 1 + HASTE_PER_MIB * (double)wire_len / COMP_MIB;
 
 	policy->sent += wire_len;
+	policy->away *= COMP_HORIZON / (COMP_HORIZON + (double)wire_len);
 	policy->dry_at = MAX(policy->dry_at, now) + (int64_t)time;
 	comp_policy_age(policy, wire_len);
 	policy->haste = policy->behind ? MIN(policy->haste * step, HASTE_MAX)
@@ -77,15 +78,22 @@ void comp_policy_note_queue(struct comp_policy *policy, size_t len, int64_t now)
 		policy->dry_at = MAX(policy->dry_at, now + least);
 }
 
+/* To the receiver our own absence looks like a slow link, so only what it cannot explain counts. */
+static double believable_speed(const struct comp_policy *policy, double reported)
+{
+	double bytes = MIN((double)policy->sent + 1, COMP_HORIZON);
+	double unexplained = 1 / reported - policy->away / bytes;
+
+	return MAX(reported, 1 / MAX(unexplained, 1 / policy->speed));
+}
+
 /* Dead reckoning drifts, so it is held between the least and the most that can be in flight. */
 void comp_policy_note_feedback(struct comp_policy *policy, const struct comp_feedback *feedback,
 			       int64_t now)
 {
-	if (feedback->interrupted)
-		policy->doubt_until = policy->sent + (uint64_t)COMP_HORIZON;
-	if (!policy->pinned &&
-	    feedback->speed > (policy->sent < policy->doubt_until ? policy->speed : 0))
-		policy->speed = feedback->speed;
+	policy->away += (double)feedback->away;
+	if (feedback->speed && !policy->pinned)
+		policy->speed = believable_speed(policy, feedback->speed);
 	if (feedback->tested)
 		policy->tested_at = MAX(policy->tested_at, policy->sent);
 	policy->behind = feedback->behind && !policy->pinned;

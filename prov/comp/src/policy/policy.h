@@ -21,8 +21,8 @@ struct comp_policy {
 
 	int64_t dry_at; /* when the link will have sent all that it was given */
 	uint64_t sent;
-	uint64_t tested_at;   /* what sent was when the speed was last put to the test */
-	uint64_t doubt_until; /* till sent gets here, a lower speed may be our own doing */
+	uint64_t tested_at; /* what sent was when the speed was last put to the test */
+	double away;	    /* recent, fading over COMP_HORIZON bytes */
 	size_t probe_left;
 
 	/* Coded over plain length, and the link time for which that is still news. */
@@ -34,8 +34,8 @@ struct comp_feedback {
 	size_t in_flight; /* bytes sent that the receiver had not seen */
 	double speed;	  /* 0 if it does not know */
 	bool tested, behind;
-	bool interrupted; /* the sender left a transfer standing, which looks like a slow link */
-	bool stale;	  /* it waited somewhere itself, so less may be in flight by now */
+	int64_t away; /* for which the sender has left transfers standing since the last one */
+	bool stale;   /* it waited somewhere itself, so less may be in flight by now */
 };
 
 /* speed is a first guess, or final if pinned. */

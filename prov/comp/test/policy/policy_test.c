@@ -268,14 +268,15 @@ static void link_that_stalls_does_not_keep_the_strong_codec(void **state)
 static void sender_that_was_away_does_not_blame_the_link(void **state)
 {
 	struct world world = world_with(0, 0);
-	struct comp_feedback slow = { .speed = GBIT(1), .interrupted = true };
+	struct comp_feedback slow = { .speed = GBIT(2), .away = 4 * MIB * 4 };
 
+	comp_policy_note_sent(&world.policy, 4 * MIB, 0);
 	comp_policy_note_feedback(&world.policy, &slow, 0);
-	assert_true(world.policy.speed == GBIT(10));
-	slow.interrupted = false;
-	comp_policy_note_sent(&world.policy, 8 * MIB, 0);
+	assert_between(world.policy.speed, 1.24, 1.26);
+	/* The same absence explains only half of this. */
+	slow = (struct comp_feedback){ .speed = GBIT(1) };
 	comp_policy_note_feedback(&world.policy, &slow, 0);
-	assert_true(world.policy.speed == GBIT(1));
+	assert_between(world.policy.speed, 0.245, 0.255);
 }
 
 static void pinned_speed_overrides_the_meter(void **state)
@@ -384,6 +385,10 @@ static void meter_ignores_what_a_busy_receiver_saw_late(void **state)
 	}
 	assert_between(comp_meter_speed(&world.meter), 1.24, 1.26);
 	assert_true(comp_meter_is_behind(&world.meter));
+	/* One that found nothing and then lost its CPU is late, but not behind. */
+	late = (struct comp_arrival){ late.at + 10000000, 8000000 };
+	comp_meter_stretch(&world.meter, late, 0, CHUNK);
+	assert_false(comp_meter_is_behind(&world.meter));
 }
 
 int main(void)
