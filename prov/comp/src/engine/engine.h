@@ -80,7 +80,7 @@ struct comp_engine {
 		size_t bytes;
 		int64_t time;
 	} link_work;	   /* not yet in host_costs */
-	int64_t active_at; /* when the sending side last ran */
+	int64_t active_at; /* when a chunk was last sent; 0 once no transmit is open */
 	int64_t away;	   /* for which the application has left open transfers standing */
 	struct comp_arrival arrival; /* of what the latest poll brought */
 	int64_t idle_at;	     /* when a poll last found nothing, if nothing was done since */

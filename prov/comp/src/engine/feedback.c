@@ -95,13 +95,13 @@ static void note_link_work(struct comp_engine *engine, size_t len, int64_t time)
 size_t comp_feedback_poll(struct comp_engine *engine, struct comp_link_event *events)
 {
 	/* Some links move a chunk when they are polled, and not when they are given it. */
-	int64_t start = engine->chunk_pool.used || engine->tx_ops ? comp_now() : 0;
+	int64_t start = engine->chunk_pool.used || engine->active_at ? comp_now() : 0;
 	size_t count = comp_link_poll(&engine->link, events), received = 0;
 	int64_t now = comp_now();
 	int64_t away = start - MAX(engine->active_at, engine->arrival.at);
 	bool woken = engine->link.slept && now - engine->arrival.at < SLEEP_MAX;
 
-	if (engine->tx_ops && !woken && away > ABSENCE_NS)
+	if (engine->active_at && !woken && away > ABSENCE_NS)
 		engine->away += away;
 	engine->arrival = (struct comp_arrival){ now, engine->idle_at ? now - engine->idle_at
 								      : COMP_UNKNOWN };

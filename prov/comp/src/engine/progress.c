@@ -141,6 +141,8 @@ void comp_engine_progress(struct comp_engine *engine)
 	if (!count && (engine->peer_ops || engine->pinged || !TAILQ_EMPTY(&engine->active)))
 		watch_peers(engine);
 	comp_engine_pump(engine);
+	if (!engine->tx_ops)
+		engine->active_at = 0;
 }
 
 int comp_engine_patience(const struct comp_engine *engine)

@@ -6,6 +6,8 @@
 
 /* Feedback is stale by about this much: a chunk arriving, one being decoded, one being sent. */
 #define FEEDBACK_LAG (512 * COMP_KIB)
+/* So that one long absence is soon forgotten. */
+#define AWAY_MAX 25e6
 #define HASTE_MAX 64
 #define HASTE_PER_MIB 0.05
 
@@ -91,7 +93,7 @@ static double believable_speed(const struct comp_policy *policy, double reported
 void comp_policy_note_feedback(struct comp_policy *policy, const struct comp_feedback *feedback,
 			       int64_t now)
 {
-	policy->away += (double)feedback->away;
+	policy->away = MIN(policy->away + (double)feedback->away, AWAY_MAX);
 	if (feedback->speed && !policy->pinned)
 		policy->speed = believable_speed(policy, feedback->speed);
 	if (feedback->tested)
