@@ -47,9 +47,9 @@ struct comp_peer {
 
 	struct comp_policy policy;
 	struct comp_meter meter;
+	int64_t away; /* the engine's, as of the latest feedback */
 	int64_t marked_at;
 	unsigned int marks;
-	int64_t away;	       /* the engine's, as of the latest feedback */
 	uint16_t acknowledged; /* the latest hdr.received */
 	size_t unreported;     /* bytes sent since then */
 
