@@ -26,6 +26,7 @@ struct contender {
 	size_t (*collect)(void);
 	/* The host's codec of the same format, if there is one. */
 	const struct comp_codec *host_codec;
+	bool encodes_on_host;
 };
 
 /* Prints a row for each payload, having checked that it comes back unchanged. */

@@ -47,12 +47,13 @@ static double host_ratio(const struct comp_codec *codec, const uint8_t *data)
 	return (double)payload_len / (double)total;
 }
 
-/* In GB/s of plain bytes. A GPU gets one turn to warm up. */
+/* In GB/s of plain bytes. A GPU gets one turn to warm up. On the CPU, ten would take minutes. */
 static double speed_of(const struct contender *contender, CUdeviceptr plain, const char *encoded)
 {
+	const int count = encoded && contender->encodes_on_host ? 1 : turns(TURNS);
 	double start = 0;
 
-	for (int turn = standin ? 0 : -1; turn < turns(TURNS); turn++) {
+	for (int turn = count > 1 ? -1 : 0; turn < count; turn++) {
 		if (!turn) {
 			OK(gpu.cuCtxSynchronize());
 			start = now();
@@ -63,7 +64,7 @@ static double speed_of(const struct contender *contender, CUdeviceptr plain, con
 			contender->decode(plain);
 	}
 	OK(gpu.cuCtxSynchronize());
-	return (double)payload_len * turns(TURNS) / (now() - start) / 1e9;
+	return (double)payload_len * count / (now() - start) / 1e9;
 }
 
 void time_contender(const struct contender *contender)
@@ -207,5 +208,6 @@ void bench_kernels(void)
 	if (!ways[true].kernel)
 		printf("%s is encoded by the CPU, with a copy each way\n", name);
 	time_contender(&(struct contender){ name, ways[true].kernel ? encode : encode_on_host,
-					    decode, collect, comp_codec_by_id(job.arg) });
+					    decode, collect, comp_codec_by_id(job.arg),
+					    !ways[true].kernel });
 }

@@ -126,5 +126,5 @@ void bench_nvcomp(void)
 	decoded_lens = series(0, 0);
 	statuses = series(0, 0);
 	snprintf(name, sizeof(name), "nvCOMP %s", names[job.arg]);
-	time_contender(&(struct contender){ name, encode, decode, collect, NULL });
+	time_contender(&(struct contender){ name, encode, decode, collect, NULL, false });
 }
