@@ -2,6 +2,8 @@
 /* One block of pack in a given mode: its layout, its checks, and the order of the stages. */
 #include "codec/pack/pack.h"
 
+#include "cache_line.h"
+
 #define SEGMENTS_MAX (PACK_BLOCK / PACK_SEGMENT)
 
 #define BODY(kind, len) [kind] = ((len)-PACK_NO_BODY)
@@ -77,10 +79,11 @@ void pack_get_edges(const struct pack_mode *mode, const uint8_t *src, uint8_t *d
 /* Whether a plane that was taken for noise still looks like it. */
 static bool still_noise(const struct pack_form *form, const uint8_t *plane, size_t count)
 {
+	struct pack_ahead none = { plane, plane, 0 };
 	uint8_t kind;
 
-	return count >= PACK_SEGMENT &&
-	       form->classify(plane + count - PACK_SEGMENT, PACK_SEGMENT, &kind) == PACK_SEGMENT;
+	return count >= PACK_SEGMENT && form->classify(plane + count - PACK_SEGMENT, PACK_SEGMENT,
+						       &kind, &none) == PACK_SEGMENT;
 }
 
 size_t pack_block_encode(const struct pack_form *form, struct pack_work *work,
@@ -91,6 +94,9 @@ size_t pack_block_encode(const struct pack_form *form, struct pack_work *work,
 	uint8_t *planes[PACK_SIZE_MAX], *kinds, *noise;
 	size_t lens[PACK_SIZE_MAX] = { 0 }, count, segments, bodies = 0, trusted = mode->noise;
 	struct pack_cursor cursor = { .end = dst + len - 1 };
+	/* Only split sees the noise, so it takes the share of those planes. */
+	struct pack_ahead ahead = { src + len, dst + len / 2,
+				    CACHE_LINE * trusted >> pack_size_log(mode->size) };
 	struct pack_layout at;
 
 	if (len <= 2U + mode->size + mode->skip)
@@ -112,13 +118,14 @@ size_t pack_block_encode(const struct pack_form *form, struct pack_work *work,
 	noise = dst + at.noise;
 	for (size_t p = 0; p < mode->size; p++)
 		planes[p] = p < trusted ? noise + p * count : work_plane(work, mode, p);
-	form->split(&rest, values, count, planes, (struct pack_ahead){ src + len, dst + len / 2 });
+	form->split(&rest, values, count, planes, &ahead);
 
 	kinds = noise + trusted * count;
 	for (size_t p = trusted; p < mode->size; p++) {
 		if (count % PACK_SEGMENT)
 			memset(planes[p] + count, 0, segments * PACK_SEGMENT - count);
-		lens[p] = form->classify(planes[p], count, kinds + (p - mode->noise) * segments);
+		lens[p] = form->classify(planes[p], count, kinds + (p - mode->noise) * segments,
+					 &ahead);
 		if (p == mode->noise && lens[p] == count) {
 			memcpy(kinds, planes[p], count);
 			kinds += count;
@@ -133,7 +140,7 @@ size_t pack_block_encode(const struct pack_form *form, struct pack_work *work,
 		goto store;
 	cursor.escapes = cursor.body + bodies;
 	for (size_t p = mode->noise; p < mode->size; p++, kinds += segments) {
-		if (lens[p] && !form->put(planes[p], count, kinds, &cursor))
+		if (!form->put(planes[p], count, kinds, &cursor, &ahead))
 			goto store;
 	}
 

@@ -37,11 +37,18 @@ struct pack_cursor {
 	const uint8_t *ahead; /* plain bytes for get to prefetch */
 };
 
-/* What the next block will read and write. A stage only prefetches there, so neither need exist. */
+/*
+ * What the next block will read and write. A stage only prefetches there, so neither need exist.
+ * A core can wait for only a few lines at once, so every stage takes a share and moves these on.
+ */
 struct pack_ahead {
 	const uint8_t *src;
 	const uint8_t *dst;
+	size_t split_step; /* for each cache line of values */
 };
+
+/* The share of classify, and that of put, for each segment. */
+#define PACK_AHEAD_STEP (PACK_SEGMENT / 2)
 
 /* Prediction from the values one and two lags back, for grid and lossy. */
 struct pack_axis {
@@ -71,12 +78,13 @@ struct pack_form {
 	 * only order 0 may ask for. Exact in the planes, and reads no further than whole segments.
 	 */
 	void (*split)(const struct pack_mode *mode, const uint8_t *values, size_t count,
-		      uint8_t *const planes[], struct pack_ahead ahead);
+		      uint8_t *const planes[], struct pack_ahead *ahead);
 	/* Picks kinds for a plane padded with zeros to whole segments. Returns the bodies' sum. */
-	size_t (*classify)(const uint8_t *plane, size_t count, uint8_t *kinds);
+	size_t (*classify)(const uint8_t *plane, size_t count, uint8_t *kinds,
+			   struct pack_ahead *ahead);
 	/* Writes a plane's bodies, exactly, and its escapes. Fails once these pass at->end. */
 	bool (*put)(const uint8_t *plane, size_t count, const uint8_t *kinds,
-		    struct pack_cursor *at);
+		    struct pack_cursor *at, struct pack_ahead *ahead);
 
 	/* Undoes put, given valid kinds and bodies within bounds. Fails on bad input. */
 	bool (*get)(uint8_t *plane, size_t count, const uint8_t *kinds, struct pack_cursor *at);

@@ -98,7 +98,7 @@ STAGE_INLINE void split_sized(struct pack_mode mode, const uint8_t *values, size
 }
 
 static void scalar_split(const struct pack_mode *mode, const uint8_t *values, size_t count,
-			 uint8_t *const planes[], struct pack_ahead ahead)
+			 uint8_t *const planes[], struct pack_ahead *ahead)
 {
 	WITH_SIZE(mode->size, split_sized, *mode, values, count, planes);
 }
@@ -133,7 +133,8 @@ static uint8_t segment_kind(const uint8_t *segment, unsigned int digits)
 	return pack_dense_kind(digits, best, best_cost, __builtin_ctz(bits));
 }
 
-static size_t scalar_classify(const uint8_t *plane, size_t count, uint8_t *kinds)
+static size_t scalar_classify(const uint8_t *plane, size_t count, uint8_t *kinds,
+			      struct pack_ahead *ahead)
 {
 	size_t len = 0;
 
@@ -226,7 +227,7 @@ static void get_high(uint8_t *segment, unsigned int width, const uint8_t *body)
 }
 
 static bool scalar_put(const uint8_t *plane, size_t count, const uint8_t *kinds,
-		       struct pack_cursor *at)
+		       struct pack_cursor *at, struct pack_ahead *ahead)
 {
 	for (size_t first = 0; first < count; first += PACK_SEGMENT, kinds++) {
 		unsigned int digits = pack_segment_digits(count, first);

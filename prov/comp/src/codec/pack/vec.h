@@ -77,6 +77,14 @@ VEC_INLINE void fetch(const uint8_t *at, size_t len)
 		__builtin_prefetch(at + pos, 0, 2);
 }
 
+VEC_INLINE void fetch_ahead(struct pack_ahead *ahead, size_t len, size_t step)
+{
+	fetch(ahead->src, len);
+	fetch(ahead->dst, len);
+	ahead->src += step;
+	ahead->dst += step;
+}
+
 VEC_INLINE vec_t vec_repeat(uint64_t value, unsigned int size)
 {
 	return (vec_t)((vec64_t){ 0 } + pack_repeat(value, size));

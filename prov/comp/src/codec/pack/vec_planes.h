@@ -34,14 +34,18 @@ VEC_INLINE uint8_t segment_kind(const uint8_t *segment, unsigned int digits)
 	return pack_dense_kind(digits, (least >> 16) + 1, least & 0xffff, trailing);
 }
 
-VEC_STAGE size_t vec_classify(const uint8_t *plane, size_t count, uint8_t *kinds)
+VEC_STAGE size_t vec_classify(const uint8_t *plane, size_t count, uint8_t *kinds,
+			      struct pack_ahead *ahead)
 {
+	struct pack_ahead next = *ahead;
 	size_t len = 0;
 
 	for (; count >= PACK_SEGMENT; count -= PACK_SEGMENT, plane += PACK_SEGMENT, kinds++) {
+		fetch_ahead(&next, PACK_AHEAD_STEP, PACK_AHEAD_STEP);
 		*kinds = segment_kind(plane, PACK_SEGMENT);
 		len += pack_whole_body_len(*kinds);
 	}
+	*ahead = next;
 	if (count) {
 		*kinds = segment_kind(plane, count);
 		len += pack_body_len(*kinds, count);
@@ -166,8 +170,9 @@ VEC_INLINE void copy_segment(uint8_t *dst, const uint8_t *src)
 }
 
 VEC_STAGE bool vec_put(const uint8_t *plane, size_t count, const uint8_t *kinds,
-		       struct pack_cursor *at)
+		       struct pack_cursor *at, struct pack_ahead *ahead)
 {
+	struct pack_ahead next = *ahead;
 	uint8_t *body = at->body, *out = at->escapes;
 	struct escapes escapes;
 	size_t pending = 0;
@@ -175,6 +180,7 @@ VEC_STAGE bool vec_put(const uint8_t *plane, size_t count, const uint8_t *kinds,
 	for (size_t first = 0; first < count; first += PACK_SEGMENT) {
 		unsigned int digits = pack_segment_digits(count, first), kind = *kinds++;
 
+		fetch_ahead(&next, PACK_AHEAD_STEP, PACK_AHEAD_STEP);
 		if (kind == PACK_SPARSE)
 			continue;
 		if (kind < PACK_LOW) {
@@ -208,6 +214,7 @@ VEC_STAGE bool vec_put(const uint8_t *plane, size_t count, const uint8_t *kinds,
 	}
 	at->body = body;
 	at->escapes = out;
+	*ahead = next;
 	return true;
 }
 

@@ -97,7 +97,9 @@ VEC_INLINE size_t gather_all(const uint8_t *src, size_t elements, uint8_t *bitma
 
 #pragma GCC unroll 2
 	for (; left >= step; left -= step, src += step, bitmap += step / size / 8) {
-		fetch(src + PACK_BLOCK, step);
+		/* With few values left, the later stages would not fetch all of the next block. */
+		if (zeros)
+			fetch(src + PACK_BLOCK, step);
 		out = gather_step(src, bitmap, out, fold, zeros, size);
 	}
 	if (left) {
@@ -159,11 +161,12 @@ VEC_INLINE vec_t next_digits(const uint8_t *at, vec_t *before, size_t lag, bool 
 #endif
 
 VEC_INLINE void split_all(const struct pack_mode *mode, const uint8_t *values, size_t count,
-			  uint8_t *const planes[], struct pack_ahead ahead, bool fold,
+			  uint8_t *const planes[], struct pack_ahead *ahead, bool fold,
 			  unsigned int size, unsigned int order)
 {
 	vec_t before[PACK_ORDER_MAX] = { vec_repeat(mode->base, size) };
 	size_t lag = (size_t)mode->stride * size;
+	struct pack_ahead next = *ahead;
 	uint8_t *to[PACK_SIZE_MAX];
 
 	UNROLL
@@ -177,10 +180,8 @@ VEC_INLINE void split_all(const struct pack_mode *mode, const uint8_t *values, s
 			size_t pos = first * size + i * VEC_BYTES;
 			vec_t done = next_digits(values + pos, before, lag, fold, size, order);
 
-			if (i * VEC_BYTES % CACHE_LINE == 0) {
-				fetch(ahead.src + pos, CACHE_LINE);
-				fetch(ahead.dst + pos, CACHE_LINE);
-			}
+			if (i * VEC_BYTES % CACHE_LINE == 0)
+				fetch_ahead(&next, CACHE_LINE, next.split_step);
 			VEC_SETTLE(done);
 			digits[i] = done;
 		}
@@ -195,10 +196,11 @@ VEC_INLINE void split_all(const struct pack_mode *mode, const uint8_t *values, s
 		for (size_t p = 0; p < size; p++)
 			vec_store(to[p] + first, digits[p]);
 	}
+	*ahead = next;
 }
 
 VEC_INLINE void split_sized(const struct pack_mode *mode, const uint8_t *values, size_t count,
-			    uint8_t *const planes[], struct pack_ahead ahead, unsigned int size)
+			    uint8_t *const planes[], struct pack_ahead *ahead, unsigned int size)
 {
 	if (!mode->fold)
 		WITH_ORDER(mode->order, split_all, mode, values, count, planes, ahead, false, size);
@@ -208,7 +210,7 @@ VEC_INLINE void split_sized(const struct pack_mode *mode, const uint8_t *values,
 }
 
 VEC_STAGE void vec_split(const struct pack_mode *mode, const uint8_t *values, size_t count,
-			 uint8_t *const planes[], struct pack_ahead ahead)
+			 uint8_t *const planes[], struct pack_ahead *ahead)
 {
 	WITH_SIZE(mode->size, split_sized, mode, values, count, planes, ahead);
 }
