@@ -76,14 +76,26 @@ int64_t comp_feedback_stamp(struct comp_packet *packet)
 	return now;
 }
 
+/* While no chunk of our own is out, the link sends only from the application's memory. */
 static void note_link_work(struct comp_engine *engine, size_t len, int64_t time)
 {
-	engine->link_work.bytes += len;
-	engine->link_work.time += time;
-	if (engine->link_work.bytes < WORK_SAMPLE_BYTES)
+	bool raw = !engine->chunk_pool.used;
+	struct comp_link_work *work = raw ? &engine->raw_work : &engine->coded_work;
+
+	work->bytes += len;
+	work->time += time;
+	if (work->bytes < WORK_SAMPLE_BYTES)
 		return;
-	comp_costs_note_send(&engine->host_costs, engine->link_work.bytes, engine->link_work.time);
-	engine->link_work.bytes = engine->link_work.time = 0;
+	(raw ? comp_costs_note_send_raw : comp_costs_note_send)(&engine->host_costs, work->bytes,
+								work->time);
+	*work = (struct comp_link_work){ 0 };
+}
+
+static size_t received_len(const struct comp_link_event *event)
+{
+	const struct comp_packet *packet = event->context;
+
+	return event->slot || packet->role == COMP_ROLE_DIRECT_RECV ? event->len : 0;
 }
 
 size_t comp_feedback_poll(struct comp_engine *engine, struct comp_link_event *events)
@@ -103,9 +115,9 @@ size_t comp_feedback_poll(struct comp_engine *engine, struct comp_link_event *ev
 		engine->arrival.doubt = 0;
 	engine->link.slept = false;
 	engine->idle_at = count ? 0 : now;
-	if (engine->chunk_pool.used && now - start > IDLE_POLL_NS) {
+	if (start && now - start > IDLE_POLL_NS) {
 		for (size_t i = 0; i < count; i++)
-			received += events[i].slot ? events[i].len : 0;
+			received += received_len(&events[i]);
 		note_link_work(engine, received, now - start);
 	}
 	return count;
@@ -128,8 +140,7 @@ void comp_feedback_sent(struct comp_packet *packet, int64_t stamped_at)
 	engine->active_at = comp_now();
 	comp_policy_note_sent(&peer->policy, len, stamped_at);
 	peer->unreported += len;
-	if (engine->chunk_pool.used)
-		note_link_work(engine, len, engine->active_at - stamped_at);
+	note_link_work(engine, len, engine->active_at - stamped_at);
 }
 
 void comp_feedback_measure(struct comp_peer *peer, const struct comp_hdr *hdr, size_t len)

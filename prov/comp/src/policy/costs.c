@@ -4,6 +4,7 @@
 
 #define GUESS_WEIGHT (256 * COMP_KIB)
 #define FADE_BYTES (128 * COMP_MIB)
+#define DOUBT_BYTES (16 * COMP_MIB)
 #define PACK_COST_MIN 0.08
 
 /* First guesses, soon replaced by measurements. Only pack has a kernel that outruns a link. */
@@ -45,6 +46,13 @@ void comp_costs_note_send(struct comp_costs *costs, size_t len, int64_t time)
 	comp_average_add(&costs->send, (double)len, (double)MAX(time, 1));
 }
 
+void comp_costs_note_send_raw(struct comp_costs *costs, size_t len, int64_t time)
+{
+	comp_average_add(&costs->send_raw, (double)len, (double)MAX(time, 1));
+	/* Otherwise one bad figure could rule out the very chunks that would correct it. */
+	costs->send.pace = MIN(costs->send.pace, costs->send_raw.pace);
+}
+
 /* Costs are measured only in use, so those that rule pack out must fade, or they would for ever. */
 void comp_costs_note_unused(struct comp_costs *costs, size_t len)
 {
@@ -55,4 +63,7 @@ void comp_costs_note_unused(struct comp_costs *costs, size_t len)
 		pack->pace *= keep;
 		costs->send.pace *= keep;
 	}
+	/* A faded figure is only a guess, which a chunk or two should be enough to overturn. */
+	if (pack->weight > GUESS_WEIGHT)
+		pack->weight *= DOUBT_BYTES / (DOUBT_BYTES + (double)len);
 }

@@ -20,6 +20,7 @@ struct comp_costs {
 	struct comp_average encode[COMP_CODEC_COUNT]; /* 0 for a codec that auto must not pick */
 	double decode_share[COMP_CODEC_COUNT];	      /* of the encoding cost */
 	struct comp_average send;		      /* for each byte on the wire */
+	struct comp_average send_raw; /* the same from the application's memory, which is colder */
 	double threads; /* that share the encoding of a flow; 1 if the caller does it */
 };
 
@@ -27,6 +28,7 @@ void comp_costs_init(struct comp_costs *costs, bool on_device);
 void comp_costs_note_encode(struct comp_costs *costs, enum comp_codec_id codec, size_t len,
 			    int64_t time);
 void comp_costs_note_send(struct comp_costs *costs, size_t len, int64_t time);
+void comp_costs_note_send_raw(struct comp_costs *costs, size_t len, int64_t time);
 /* Compressible data went raw because of these costs. */
 void comp_costs_note_unused(struct comp_costs *costs, size_t len);
 

@@ -28,6 +28,8 @@
 #define LEAST_GAIN 0.04
 /* Sending costs more once packets queue, so a full link must be clearly worth it. */
 #define FULL_LINK_SURCHARGE 1.4
+/* Raw chunks cost more than the stretches that their cost is mostly measured on. */
+#define RAW_CHUNK_SURCHARGE 1.15
 #define MIXING_MARGIN 1.1
 /* A slower codec is considered only while the link takes this much longer than the CPU. */
 #define SLACK_MARGIN 1.5
@@ -145,7 +147,9 @@ static struct flow flow_of(const struct comp_policy *policy, const struct comp_c
 	double link = link_pace(policy), saved = 1 - fraction;
 	double encode = comp_encode_cost(costs, codec) / costs->threads +
 			COMP_PACKET_COST / 2 / COMP_CHUNK_MAX;
-	double spare = MAX(link - costs->send.pace * FULL_LINK_SURCHARGE, 0);
+	double raw = MAX(costs->send.pace * FULL_LINK_SURCHARGE,
+			 costs->send_raw.pace * RAW_CHUNK_SURCHARGE);
+	double spare = MAX(link - raw, 0);
 	double share = MIN(spare / (encode + spare * saved), 1);
 	double cpu = encode + costs->send.pace * fraction;
 

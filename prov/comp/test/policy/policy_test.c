@@ -189,6 +189,20 @@ static void link_that_only_costs_cpu_stays_raw(void **state)
 	assert_between(world.share[COMP_CODEC_NONE], 0.98, 1.01);
 }
 
+/* The link seems to leave time for a mixture, but raw chunks take all of it. */
+static void cheap_coded_sends_do_not_argue_for_a_mixture(void **state)
+{
+	struct world world = world_with(0, 0);
+
+	comp_policy_init(&world.policy, 1 / 0.36, true);
+	comp_policy_note_fraction(&world.policy, COMP_CODEC_PACK, 1000, 600, 0);
+	comp_costs_note_encode(&world.costs, COMP_CODEC_PACK, 64 * MIB, 64 * MIB * 3 / 10);
+	comp_costs_note_send(&world.costs, MIB, MIB / 8);
+	assert_true(comp_policy_pays(&world.policy, &world.costs));
+	comp_costs_note_send_raw(&world.costs, MIB, MIB * 35 / 100);
+	assert_false(comp_policy_pays(&world.policy, &world.costs));
+}
+
 static void repeats_get_lz4(void **state)
 {
 	struct world world = world_with(GBIT(10), 0.3);
@@ -351,6 +365,29 @@ static void costs_that_rule_pack_out_fade(void **state)
 	assert_true(comp_policy_pays(&world.policy, &world.costs));
 }
 
+static void raw_sends_correct_a_bad_figure_for_coded_ones(void **state)
+{
+	struct world world = world_with(0, 0);
+
+	comp_policy_note_fraction(&world.policy, COMP_CODEC_PACK, 1000, 600, 0);
+	comp_costs_note_send(&world.costs, MIB, 3 * MIB);
+	assert_false(comp_policy_pays(&world.policy, &world.costs));
+	comp_costs_note_send_raw(&world.costs, MIB, MIB / 2);
+	assert_true(comp_policy_pays(&world.policy, &world.costs));
+}
+
+static void one_chunk_overturns_a_faded_cost(void **state)
+{
+	struct world world = world_with(0, 0);
+
+	comp_costs_note_encode(&world.costs, COMP_CODEC_PACK, 64 * MIB, 16 * MIB);
+	for (int i = 0; i < 64; i++)
+		comp_costs_note_unused(&world.costs, MIB);
+	assert_between(comp_encode_cost(&world.costs, COMP_CODEC_PACK), 0.14, 0.16);
+	comp_costs_note_encode(&world.costs, COMP_CODEC_PACK, CHUNK, CHUNK / 4);
+	assert_between(comp_encode_cost(&world.costs, COMP_CODEC_PACK), 0.18, 0.25);
+}
+
 static void feed_slowly(struct world *world, size_t packets)
 {
 	for (size_t i = 0; i < packets; i++) {
@@ -429,6 +466,7 @@ int main(void)
 		cmocka_unit_test(tcp_at_10g_gets_pack),
 		cmocka_unit_test(link_faster_than_pack_gets_a_mixture),
 		cmocka_unit_test(link_that_only_costs_cpu_stays_raw),
+		cmocka_unit_test(cheap_coded_sends_do_not_argue_for_a_mixture),
 		cmocka_unit_test(repeats_get_lz4),
 		cmocka_unit_test(never_slower_and_close_to_the_best_fixed_codec),
 		cmocka_unit_test(noise_is_left_alone),
@@ -442,6 +480,8 @@ int main(void)
 		cmocka_unit_test(lone_message_is_compressed_only_if_it_arrives_sooner),
 		cmocka_unit_test(chunks_are_short_only_while_the_link_is_idle),
 		cmocka_unit_test(costs_that_rule_pack_out_fade),
+		cmocka_unit_test(raw_sends_correct_a_bad_figure_for_coded_ones),
+		cmocka_unit_test(one_chunk_overturns_a_faded_cost),
 		cmocka_unit_test(meter_reads_an_idle_link_and_survives_a_stall),
 		cmocka_unit_test(meter_ignores_what_a_busy_receiver_saw_late),
 		cmocka_unit_test(meter_is_not_fooled_by_a_shaper_within_a_flow),
