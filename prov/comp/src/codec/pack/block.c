@@ -86,6 +86,21 @@ static bool still_noise(const struct pack_form *form, const uint8_t *plane, size
 						       &kind, &none) == PACK_SEGMENT;
 }
 
+/* Only the first segment is copied, to give it a history. The others have one where they lie. */
+static void split_behind_lead(const struct pack_form *form, struct pack_work *work,
+			      struct pack_mode *mode, const uint8_t *src, size_t count,
+			      uint8_t *const planes[], struct pack_ahead *ahead)
+{
+	uint8_t *lead = work->values + PACK_HISTORY, *later[PACK_SIZE_MAX];
+
+	pack_gather(form, mode, src, PACK_SEGMENT, NULL, lead);
+	form->split(mode, lead, PACK_SEGMENT, planes, ahead);
+	for (size_t p = 0; p < mode->size; p++)
+		later[p] = planes[p] + PACK_SEGMENT;
+	form->split(mode, src + mode->skip + (size_t)PACK_SEGMENT * mode->size,
+		    count - PACK_SEGMENT, later, ahead);
+}
+
 size_t pack_block_encode(const struct pack_form *form, struct pack_work *work,
 			 struct pack_mode *mode, const uint8_t *src, size_t len, uint8_t *dst)
 {
@@ -97,12 +112,14 @@ size_t pack_block_encode(const struct pack_form *form, struct pack_work *work,
 	/* Only split sees the noise, so it takes the share of those planes. */
 	struct pack_ahead ahead = { src + len, dst + len / 2,
 				    CACHE_LINE * trusted >> pack_size_log(mode->size) };
+	bool needs_history = mode->order && !form->splits_in_place, copied;
 	struct pack_layout at;
 
 	if (len <= 2U + mode->size + mode->skip)
 		return len;
 	at = pack_layout_of(mode, len);
-	if ((mode->order && !form->splits_in_place) || mode->zeros || at.elements % PACK_SEGMENT) {
+	copied = (needs_history && mode->fold) || mode->zeros || at.elements % PACK_SEGMENT;
+	if (copied) {
 		count = pack_gather(form, mode, src, at.elements, dst + at.bitmap,
 				    work->values + PACK_HISTORY);
 		values = work->values + PACK_HISTORY;
@@ -118,7 +135,10 @@ size_t pack_block_encode(const struct pack_form *form, struct pack_work *work,
 	noise = dst + at.noise;
 	for (size_t p = 0; p < mode->size; p++)
 		planes[p] = p < trusted ? noise + p * count : work_plane(work, mode, p);
-	form->split(&rest, values, count, planes, &ahead);
+	if (needs_history && !copied)
+		split_behind_lead(form, work, &rest, src, count, planes, &ahead);
+	else
+		form->split(&rest, values, count, planes, &ahead);
 
 	kinds = noise + trusted * count;
 	for (size_t p = trusted; p < mode->size; p++) {

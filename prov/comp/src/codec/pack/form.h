@@ -74,8 +74,8 @@ struct pack_form {
 	size_t (*gather)(const struct pack_mode *mode, const uint8_t *src, size_t elements,
 			 uint8_t *bitmap, uint8_t *values);
 	/*
-	 * Values, whose history holds copies of the base, to planes of digits. Folds too, which
-	 * only order 0 may ask for. Exact in the planes, and reads no further than whole segments.
+	 * Values, with their history before them, to planes of digits. Folds too, which only
+	 * order 0 may ask for. Exact in the planes, and reads no further than whole segments.
 	 */
 	void (*split)(const struct pack_mode *mode, const uint8_t *values, size_t count,
 		      uint8_t *const planes[], struct pack_ahead *ahead);
