@@ -38,12 +38,6 @@ struct comp_traffic {
 	int64_t at;
 };
 
-/* CPU time spent below, and the bytes that it moved. */
-struct comp_link_work {
-	size_t bytes;
-	int64_t time;
-};
-
 /* For the peers on this node. See engine/local.h. */
 struct comp_local {
 	bool in_use; /* there is a neighbour, or a call to answer */
@@ -117,7 +111,6 @@ struct comp_engine {
 	struct comp_knock *knock; /* at one peer at a time; NULL for none */
 
 	struct comp_costs host_costs, device_costs;
-	struct comp_link_work coded_work, raw_work; /* not yet in host_costs */
 	int64_t active_at; /* when a chunk was last sent; 0 once no transmit is open */
 	int64_t away;	   /* for which the application has left open transfers standing */
 	struct comp_arrival arrival; /* of what the latest poll brought */

@@ -18,7 +18,6 @@
 #define ABSENCE_NS COMP_MS
 /* After longer, the application may have been busy and not asleep. */
 #define SLEEP_MAX (50 * COMP_MS)
-#define WORK_SAMPLE_BYTES (1024UL * 1024)
 
 void comp_feedback_reset(struct comp_peer *peer)
 {
@@ -79,16 +78,11 @@ int64_t comp_feedback_stamp(struct comp_packet *packet)
 /* While no chunk of our own is out, the link sends only from the application's memory. */
 static void note_link_work(struct comp_engine *engine, size_t len, int64_t time)
 {
-	bool raw = !engine->chunk_pool.used;
-	struct comp_link_work *work = raw ? &engine->raw_work : &engine->coded_work;
+	enum comp_work_kind kind = engine->chunk_pool.used ? COMP_WORK_CODED : COMP_WORK_RAW;
 
-	work->bytes += len;
-	work->time += time;
-	if (work->bytes < WORK_SAMPLE_BYTES)
-		return;
-	(raw ? comp_costs_note_send_raw : comp_costs_note_send)(&engine->host_costs, work->bytes,
-								work->time);
-	*work = (struct comp_link_work){ 0 };
+	if (comp_link_stalls(&engine->link))
+		kind = COMP_WORK_DEFERRED;
+	comp_costs_note_work(&engine->host_costs, kind, len, time);
 }
 
 static size_t received_len(const struct comp_link_event *event)

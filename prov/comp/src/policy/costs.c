@@ -6,6 +6,9 @@
 #define FADE_BYTES (128 * COMP_MIB)
 #define DOUBT_BYTES (16 * COMP_MIB)
 #define PACK_COST_MIN 0.08
+#define SAMPLE_BYTES (1024UL * 1024)
+/* In less, a burst of sends looks free, and the polls that then move it look like an outlier. */
+#define DEFERRED_SAMPLE_BYTES (4 * SAMPLE_BYTES)
 
 /* First guesses, soon replaced by measurements. Only pack has a kernel that outruns a link. */
 void comp_costs_init(struct comp_costs *costs, bool on_device)
@@ -51,6 +54,22 @@ void comp_costs_note_send_raw(struct comp_costs *costs, size_t len, int64_t time
 	comp_average_add(&costs->send_raw, (double)len, (double)MAX(time, 1));
 	/* Otherwise one bad figure could rule out the very chunks that would correct it. */
 	costs->send.pace = MIN(costs->send.pace, costs->send_raw.pace);
+}
+
+void comp_costs_note_work(struct comp_costs *costs, enum comp_work_kind kind, size_t len,
+			  int64_t time)
+{
+	struct comp_work *work = &costs->work[kind];
+
+	work->bytes += len;
+	work->time += time;
+	if (work->bytes < (kind == COMP_WORK_DEFERRED ? DEFERRED_SAMPLE_BYTES : SAMPLE_BYTES))
+		return;
+	if (kind == COMP_WORK_RAW)
+		comp_costs_note_send_raw(costs, work->bytes, work->time);
+	else
+		comp_costs_note_send(costs, work->bytes, work->time);
+	*work = (struct comp_work){ 0 };
 }
 
 /* Costs are measured only in use, so those that rule pack out must fade, or they would for ever. */

@@ -15,6 +15,20 @@
 /* Assumed for pack's kernel, whose launches overlap and so cannot be timed one by one. */
 #define COMP_KERNEL_COST 0.02
 
+enum comp_work_kind {
+	COMP_WORK_CODED,
+	COMP_WORK_RAW,
+	/* The link does the work in later polls, which cannot be told apart by what they move. */
+	COMP_WORK_DEFERRED,
+	COMP_WORK_KINDS
+};
+
+/* CPU time spent in the provider below, and the bytes that it was given. */
+struct comp_work {
+	size_t bytes;
+	int64_t time;
+};
+
 /* One set serves all peers. */
 struct comp_costs {
 	struct comp_average encode[COMP_CODEC_COUNT]; /* 0 for a codec that auto must not pick */
@@ -22,6 +36,7 @@ struct comp_costs {
 	struct comp_average send;		      /* for each byte on the wire */
 	struct comp_average send_raw; /* the same from the application's memory, which is colder */
 	double threads; /* that share the encoding of a flow; 1 if the caller does it */
+	struct comp_work work[COMP_WORK_KINDS]; /* too little yet to be a sample */
 };
 
 void comp_costs_init(struct comp_costs *costs, bool on_device);
@@ -29,6 +44,9 @@ void comp_costs_note_encode(struct comp_costs *costs, enum comp_codec_id codec, 
 			    int64_t time);
 void comp_costs_note_send(struct comp_costs *costs, size_t len, int64_t time);
 void comp_costs_note_send_raw(struct comp_costs *costs, size_t len, int64_t time);
+/* Gathers single calls into samples for the two above. */
+void comp_costs_note_work(struct comp_costs *costs, enum comp_work_kind kind, size_t len,
+			  int64_t time);
 /* Compressible data went raw because of these costs. */
 void comp_costs_note_unused(struct comp_costs *costs, size_t len);
 

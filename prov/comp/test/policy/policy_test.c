@@ -376,6 +376,22 @@ static void raw_sends_correct_a_bad_figure_for_coded_ones(void **state)
 	assert_true(comp_policy_pays(&world.policy, &world.costs));
 }
 
+/* Each send returns at once, and the polls after every fourth one do the work. */
+static void work_left_to_later_polls_counts_in_full(void **state)
+{
+	struct world world = world_with(0, 0);
+
+	comp_costs_note_encode(&world.costs, COMP_CODEC_PACK, 64 * MIB, 36 * MIB);
+	comp_policy_note_fraction(&world.policy, COMP_CODEC_PACK, 1000, 770, 0);
+	for (int i = 1; i <= 256; i++) {
+		comp_costs_note_work(&world.costs, COMP_WORK_DEFERRED, MIB, 2000);
+		if (i % 4 == 0)
+			comp_costs_note_work(&world.costs, COMP_WORK_DEFERRED, 0, 4 * MIB * 6 / 10);
+	}
+	assert_between(world.costs.send.pace, 0.59, 0.61);
+	assert_false(comp_policy_pays(&world.policy, &world.costs));
+}
+
 static void one_chunk_overturns_a_faded_cost(void **state)
 {
 	struct world world = world_with(0, 0);
@@ -481,6 +497,7 @@ int main(void)
 		cmocka_unit_test(chunks_are_short_only_while_the_link_is_idle),
 		cmocka_unit_test(costs_that_rule_pack_out_fade),
 		cmocka_unit_test(raw_sends_correct_a_bad_figure_for_coded_ones),
+		cmocka_unit_test(work_left_to_later_polls_counts_in_full),
 		cmocka_unit_test(one_chunk_overturns_a_faded_cost),
 		cmocka_unit_test(meter_reads_an_idle_link_and_survives_a_stall),
 		cmocka_unit_test(meter_ignores_what_a_busy_receiver_saw_late),
