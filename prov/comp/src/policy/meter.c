@@ -17,6 +17,8 @@
 /* A pause of more packets' time than this ends a flow. */
 #define FLOW_PAUSE_MAX 2
 #define SHAPER_BURST (256 * COMP_KIB)
+/* A run of this many packets is as likely to show the receiver's speed as the link's. */
+#define RUN_LIMIT 4
 #define BEHIND_BYTES (3 * 1024 * 1024)
 
 /* How much longer than the least delay the packet took. Negative if it was quicker. */
@@ -67,18 +69,35 @@ static bool is_timely(struct comp_arrival arrival, int64_t time)
 	return arrival.doubt < MAX(COMP_PROMPT_NS, time / 4);
 }
 
+/* The first packets find the receiver cold, so a few of them are no ground to doubt the rest. */
+static bool is_settled(const struct comp_meter *meter)
+{
+	return meter->tested.weight >= UNTESTED_BYTES;
+}
+
 /*
  * A shaper saves up pauses and spends them on later packets. So within a flow, a packet shows a
  * faster link only if the pauses before it cannot explain its speed.
  */
-static double time_on_link(struct comp_meter *meter, size_t len, double time, double pause)
+static void add_shaped(struct comp_meter *meter, size_t len, double time, double pause,
+		       bool tests_link)
 {
-	double expected = meter->tested.pace * (double)len;
+	double expected = is_settled(meter) ? meter->tested.pace * (double)len : 0;
 	double saved = MIN(meter->saved + pause, meter->tested.pace * SHAPER_BURST);
 	double left = saved - MAX(expected - time, 0);
 
-	meter->saved = MAX(left, 0);
-	return left < 0 || pause > expected * FLOW_PAUSE_MAX ? time : MAX(time, expected);
+	/* A packet that took its full time found nothing saved. */
+	meter->saved = tests_link && time >= expected ? 0 : MAX(left, 0);
+	if (left >= 0 && pause <= expected * FLOW_PAUSE_MAX)
+		time = MAX(time, expected);
+	add_packet(meter, (double)len, time, tests_link);
+}
+
+/* Leaving out the packets that came too soon to be waited for would keep only the slow ones. */
+static void extend_run(struct comp_run *run, int64_t earliest, size_t len)
+{
+	run->len += len;
+	run->room = earliest < run->since && run->room ? run->room - 1 : 0;
 }
 
 static void count(struct comp_meter *meter, struct comp_arrival arrival, int64_t earliest,
@@ -86,11 +105,16 @@ static void count(struct comp_meter *meter, struct comp_arrival arrival, int64_t
 {
 	int64_t queued = meter->last.at - earliest, time = arrival.at - earliest - MAX(queued, 0);
 	bool timely = is_timely(arrival, time);
+	bool tests_link = !coded || queued >= (meter->stalls ? STALLED_DEPTH : 1) * time;
+	struct comp_run *run = &meter->run;
 
+	extend_run(run, earliest, len);
 	if (timely && (queued > 0 ? is_timely(meter->last, time) : earliest_known))
-		add_packet(meter, (double)len,
-			   time_on_link(meter, len, (double)MAX(time, 1), (double)MAX(-queued, 0)),
-			   !coded || queued >= (meter->stalls ? STALLED_DEPTH : 1) * time);
+		add_shaped(meter, len, (double)MAX(time, 1), (double)MAX(-queued, 0), tests_link);
+	else if (timely && run->room && is_settled(meter))
+		add_shaped(meter, run->len, (double)MAX(arrival.at - run->since, 1), 0, tests_link);
+	if (timely)
+		*run = (struct comp_run){ .since = arrival.at, .room = RUN_LIMIT };
 	meter->last = arrival;
 	meter->received += len;
 	meter->unwaited = arrival.doubt == COMP_UNKNOWN ? meter->unwaited + len : 0;
@@ -111,6 +135,13 @@ void comp_meter_stretch(struct comp_meter *meter, struct comp_arrival arrival, i
 			size_t len)
 {
 	count(meter, arrival, asked_at, true, len, false);
+}
+
+void comp_meter_end_stalls(struct comp_meter *meter)
+{
+	meter->stalls = false;
+	meter->all = meter->tested = (struct comp_average){ 0 };
+	meter->speed = 0;
 }
 
 bool comp_meter_is_tested(const struct comp_meter *meter)

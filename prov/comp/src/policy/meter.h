@@ -27,6 +27,13 @@ static inline bool comp_arrival_is_prompt(struct comp_arrival arrival)
 	return arrival.doubt < COMP_PROMPT_NS;
 }
 
+/* The packets since the last arrival whose time is known. */
+struct comp_run {
+	int64_t since;
+	size_t len;
+	unsigned int room; /* 0 if they are too many, or one had not been sent by then */
+};
+
 struct comp_meter {
 	bool stalls; /* the link stands still while the sender computes */
 	/* An empty packet's delay plus the offset between the two clocks, as a timestamp does. */
@@ -34,6 +41,7 @@ struct comp_meter {
 	int64_t least_delay_at; /* 0 until a packet has come */
 	bool calibrated;
 	struct comp_arrival last;
+	struct comp_run run;
 
 	struct comp_average all, tested; /* tested: of the packets that only the link held up */
 	double saved;			 /* of recent pauses, which a shaper may yet spend */
@@ -57,6 +65,9 @@ void comp_meter_packet(struct comp_meter *meter, struct comp_arrival arrival, ui
 /* Bytes that carry no timestamp, but cannot have left before asked_at. */
 void comp_meter_stretch(struct comp_meter *meter, struct comp_arrival arrival, int64_t asked_at,
 			size_t len);
+
+/* The link stalls no longer, and what was measured while it did is too slow. */
+void comp_meter_end_stalls(struct comp_meter *meter);
 
 /* If not, the link may be faster than its speed says, and only raw data would show it. */
 bool comp_meter_is_tested(const struct comp_meter *meter);

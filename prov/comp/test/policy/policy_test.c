@@ -460,6 +460,50 @@ static void meter_is_not_fooled_by_a_shaper_within_a_flow(void **state)
 	}
 }
 
+/* Packets leave the link evenly, but every third is late, so that the next is not waited for. */
+static void meter_reads_a_queue_through_jitter(void **state)
+{
+	struct world world = world_with(GBIT(10), 0);
+	double each = CHUNK / 4.0 / GBIT(10);
+
+	feed_slowly(&world, 32);
+	for (int i = 0; i < 900; i++) {
+		double left = world.link_free_at + 5e6 + i * each;
+		struct comp_arrival seen = arrival_at(left + LATENCY + (i % 3 ? 0 : each * 0.45));
+
+		seen.doubt = i % 3 == 1 ? COMP_UNKNOWN : 0;
+		comp_meter_packet(&world.meter, seen, comp_timestamp((int64_t)(left - 6 * each)),
+				  CHUNK / 4, true);
+	}
+	assert_between(world.meter.speed, 1.22, 1.28);
+}
+
+static void slow_first_packet_does_not_set_the_speed(void **state)
+{
+	struct world world = world_with(GBIT(2), 0);
+
+	send_packet(&world, CHUNK / 4, false);
+	world.link_speed = GBIT(10);
+	world.now = world.link_free_at;
+	for (int i = 0; i < 256; i++) {
+		world.now += CHUNK / 4.0 / GBIT(2);
+		send_packet(&world, CHUNK / 4, true);
+	}
+	assert_between(world.meter.speed, 0.75, 1.3);
+}
+
+static void meter_forgets_a_link_that_stalled(void **state)
+{
+	struct world world = world_with(GBIT(1), 0);
+
+	feed_slowly(&world, 32);
+	comp_meter_end_stalls(&world.meter);
+	assert_true(world.meter.speed == 0);
+	world.link_speed = GBIT(10);
+	feed_slowly(&world, 1);
+	assert_between(world.meter.speed, 1.24, 1.26);
+}
+
 static void bad_patch_prompts_a_sample_and_no_probe(void **state)
 {
 	struct world world = world_with(GBIT(10), 0.5);
@@ -502,6 +546,9 @@ int main(void)
 		cmocka_unit_test(meter_reads_an_idle_link_and_survives_a_stall),
 		cmocka_unit_test(meter_ignores_what_a_busy_receiver_saw_late),
 		cmocka_unit_test(meter_is_not_fooled_by_a_shaper_within_a_flow),
+		cmocka_unit_test(meter_reads_a_queue_through_jitter),
+		cmocka_unit_test(slow_first_packet_does_not_set_the_speed),
+		cmocka_unit_test(meter_forgets_a_link_that_stalled),
 		cmocka_unit_test(bad_patch_prompts_a_sample_and_no_probe),
 	};
 
