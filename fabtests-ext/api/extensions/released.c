@@ -34,6 +34,15 @@ static void old_codec_is_used(void)
 	check_arrives_exactly(mixed_node(), data_new(LEN, 1), job.test->codec);
 }
 
+/* On libfabric 1.17 that is enough to be offered a ring, which the first release passes over. */
+static void long_exchange_needs_no_ring(void)
+{
+	struct node *node = mixed_node();
+
+	for (int i = 0; i < 8; i++)
+		ring_exchange(node, 4 * MIB);
+}
+
 static void later_codec_gives_way(void)
 {
 	check_arrives_exactly(mixed_node(), data_new(LEN, 1), "pack");
@@ -66,6 +75,7 @@ static void frame_is_decoded_for_it_if_need_be(void)
 }
 
 static const struct test_case cases[] = {
+	CASE(long_exchange_needs_no_ring),
 	CASE_ARG(old_codec_is_used, BY_SEND, .codec = "pack", .shm = true),
 	CASE_ARG(old_codec_is_used, BY_WRITE, .codec = "lz4"),
 	CASE_ARG(old_codec_is_used, BY_READ, .codec = "strong"),

@@ -115,6 +115,7 @@ struct comp_engine {
 	int64_t away;	   /* for which the application has left open transfers standing */
 	struct comp_arrival arrival; /* of what the latest poll brought */
 	int64_t idle_at;	     /* when a poll last found nothing, if nothing was done since */
+	bool idle_twice;	     /* and the poll before that found nothing either */
 };
 
 /* An operation as the application posts it. */
@@ -157,6 +158,12 @@ static inline size_t comp_small_pool_max(const struct comp_engine *engine)
 static inline size_t comp_unexpected_max(const struct comp_engine *engine)
 {
 	return engine->settings.max_memory / 8;
+}
+
+/* Packets that wait for their turn may take max_memory again, and rings take half of that. */
+static inline size_t comp_rings_max(const struct comp_engine *engine)
+{
+	return engine->settings.max_memory / 2 / comp_ring_size(&engine->link);
 }
 
 static inline struct comp_pool *comp_pool_for(struct comp_engine *engine, size_t header_len,

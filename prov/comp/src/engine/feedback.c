@@ -80,7 +80,7 @@ static void note_link_work(struct comp_engine *engine, size_t len, int64_t time)
 {
 	enum comp_work_kind kind = engine->chunk_pool.used ? COMP_WORK_CODED : COMP_WORK_RAW;
 
-	if (comp_link_stalls(&engine->link))
+	if (comp_link_stalls(&engine->link) && !engine->link.has_borrowed)
 		kind = COMP_WORK_DEFERRED;
 	comp_costs_note_work(&engine->host_costs, kind, len, time);
 }
@@ -92,29 +92,35 @@ static size_t received_len(const struct comp_link_event *event)
 	return event->slot || packet->role == COMP_ROLE_DIRECT_RECV ? event->len : 0;
 }
 
-size_t comp_feedback_poll(struct comp_engine *engine, struct comp_link_event *events)
+bool comp_feedback_poll(struct comp_engine *engine, struct comp_link_event *events, size_t *filled)
 {
 	/* Some links move a chunk when they are polled, and not when they are given it. */
 	int64_t start = engine->chunk_pool.used || engine->active_at ? comp_now() : 0;
-	size_t count = comp_link_poll(&engine->link, events), received = 0;
+	size_t count = comp_link_poll(&engine->link, events);
+	size_t received = comp_ring_scan_all(&engine->link);
+	bool has_news = count || received;
 	int64_t now = comp_now();
 	int64_t away = start - MAX(engine->active_at, engine->arrival.at);
 	bool woken = engine->link.slept && now - engine->arrival.at < SLEEP_MAX;
+	/* tcp takes two polls over a write into a ring, even if all of it is there. */
+	bool waited = engine->idle_at && (engine->idle_twice || !received);
 
 	if (engine->active_at && !woken && away > ABSENCE_NS)
 		engine->away += away;
-	engine->arrival = (struct comp_arrival){ now, engine->idle_at ? now - engine->idle_at
-								      : COMP_UNKNOWN };
+	engine->arrival =
+		(struct comp_arrival){ now, waited ? now - engine->idle_at : COMP_UNKNOWN };
 	if (woken)
 		engine->arrival.doubt = 0;
 	engine->link.slept = false;
-	engine->idle_at = count ? 0 : now;
+	engine->idle_twice = engine->idle_at;
+	engine->idle_at = has_news ? 0 : now;
 	if (start && now - start > IDLE_POLL_NS) {
 		for (size_t i = 0; i < count; i++)
 			received += received_len(&events[i]);
 		note_link_work(engine, received, now - start);
 	}
-	return count;
+	*filled = count;
+	return has_news;
 }
 
 void comp_feedback_sent(struct comp_packet *packet, int64_t stamped_at)

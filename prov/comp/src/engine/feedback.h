@@ -5,8 +5,8 @@
 
 #include "engine/peer.h"
 
-/* Polls the link, noting when its events came and what it cost. */
-size_t comp_feedback_poll(struct comp_engine *engine, struct comp_link_event *events);
+/* Polls the link, noting the time and the cost. Returns whether it or a ring brought anything. */
+bool comp_feedback_poll(struct comp_engine *engine, struct comp_link_event *events, size_t *filled);
 
 void comp_feedback_reset(struct comp_peer *peer);
 

@@ -8,6 +8,7 @@
 
 #include "engine/checksum.h"
 #include "engine/feedback.h"
+#include "engine/lending.h"
 #include "engine/local.h"
 #include "engine/receive.h"
 #include "engine/rma.h"
@@ -28,6 +29,7 @@ static bool on_nothing(struct comp_peer *peer, const void *packet, size_t len)
 
 static bool on_bye(struct comp_peer *peer, const void *packet, size_t len)
 {
+	comp_lending_end(peer);
 	comp_peer_note_loss(peer);
 	comp_peer_reset(peer, FI_ECONNRESET);
 	return true;
@@ -49,7 +51,7 @@ static const struct {
 	[COMP_PKT_ATOMIC] = { sizeof(struct comp_access), comp_on_atomic },
 	[COMP_PKT_PING] = { sizeof(struct comp_hello), on_nothing },
 	[COMP_PKT_BYE] = { sizeof(struct comp_hdr), on_bye },
-	[COMP_PKT_MARK] = { sizeof(struct comp_hdr), on_nothing },
+	[COMP_PKT_MARK] = { sizeof(struct comp_hdr), comp_on_mark },
 };
 
 /* To stderr, once: the job is about to hang or fail, and libfabric's log is off by default. */
@@ -149,6 +151,7 @@ static struct comp_peer *open_stream(struct comp_engine *engine, const struct co
 	    (peer->inflow != COMP_INFLOW_NONE && comes_after(peer->rx_stream, hello->hdr.stream)))
 		return NULL;
 	end_old_stream(peer, hello);
+	comp_lending_end(peer);
 	comp_hash_insert(&engine->peers_by_stream, &peer->by_stream, hello->hdr.stream);
 	peer->inflow = COMP_INFLOW_OPEN;
 	peer->retired = false;
@@ -188,6 +191,8 @@ static void lose(struct comp_engine *engine, uint64_t stream, const char *why)
 /* ofi_rxm completes a small packet before a large one that it is still fetching. */
 static void keep_early(struct comp_engine *engine, const struct comp_hdr *hdr, size_t len)
 {
+	size_t most = engine->settings.max_memory -
+		      engine->link.ring_count * comp_ring_size(&engine->link);
 	struct comp_early *early = malloc(sizeof(*early) + len);
 
 	if (!early) {
@@ -201,7 +206,7 @@ static void keep_early(struct comp_engine *engine, const struct comp_hdr *hdr, s
 	engine->early_bytes += sizeof(*early) + len;
 
 	for (struct comp_early *oldest = TAILQ_FIRST(&engine->early_list), *next;
-	     oldest && engine->early_bytes > engine->settings.max_memory; oldest = next) {
+	     oldest && engine->early_bytes > most; oldest = next) {
 		next = TAILQ_NEXT(oldest, entry);
 		lose(engine, packet_of(oldest)->stream, "too many of its packets are out of order");
 		unlink_early(engine, oldest);
@@ -222,15 +227,10 @@ static struct comp_early *next_early(struct comp_peer *peer)
 	return NULL;
 }
 
-static bool is_listening(const struct comp_peer *peer)
-{
-	return peer->inflow == COMP_INFLOW_OPEN && !peer->fault;
-}
-
 /* Even the stream's name may be wrong, and then the gap that it leaves shows later. */
 static void reject_damaged(struct comp_engine *engine, struct comp_peer *peer)
 {
-	if (peer && is_listening(peer))
+	if (peer && comp_peer_is_heard(peer))
 		comp_peer_lose_messages(peer, FI_ECRC, "one of its packets was damaged");
 	else
 		comp_engine_alarm(engine, FI_ECRC);
@@ -285,13 +285,14 @@ void comp_inflow_take(struct comp_engine *engine, const void *packet, size_t len
 		if (!peer)
 			return;
 	}
-	if (peer && !is_listening(peer)) {
+	if (peer && !comp_peer_is_heard(peer)) {
 		repeat_refusal(peer, hdr);
 		return;
 	}
 	if (peer) {
 		note_heard(peer, hdr);
 		comp_feedback_measure(peer, hdr, wire_len);
+		comp_lending_count(peer, wire_len, false);
 	}
 	if (!peer || hdr->seq != peer->rx_seq) {
 		keep_early(engine, hdr, len);
@@ -299,7 +300,7 @@ void comp_inflow_take(struct comp_engine *engine, const void *packet, size_t len
 	}
 
 	dispatch(peer, hdr, len);
-	while (engine->early.count && is_listening(peer) && (early = next_early(peer))) {
+	while (engine->early.count && comp_peer_is_heard(peer) && (early = next_early(peer))) {
 		unlink_early(engine, early);
 		dispatch(peer, packet_of(early), early->len);
 		free(early);

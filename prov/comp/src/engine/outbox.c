@@ -6,6 +6,7 @@
 #include "engine/checksum.h"
 #include "engine/chunk.h"
 #include "engine/feedback.h"
+#include "engine/lending.h"
 #include "engine/local.h"
 
 struct comp_packet *comp_peer_packet(struct comp_peer *peer, struct comp_pool *pool,
@@ -100,6 +101,10 @@ void comp_peer_enqueue(struct comp_packet *packet, struct comp_op *op)
 	struct comp_peer *peer = packet->peer;
 
 	comp_peer_greet(peer);
+	/* Only beside another packet: one that finds the peer closed discards what it had queued.
+	 */
+	if (peer->untold)
+		comp_lending_tell(peer);
 	if (packet->bulk)
 		comp_feedback_calibrate(peer);
 	packet->op = op;
@@ -180,6 +185,7 @@ static int send_on_link(struct comp_packet *packet, struct iovec head)
 {
 	struct comp_peer *peer = packet->peer;
 	struct comp_link *link = &peer->engine->link;
+	size_t len = head.iov_len + packet->tail.iov_len;
 	int ret = resolve(peer);
 
 	if (ret)
@@ -187,6 +193,9 @@ static int send_on_link(struct comp_packet *packet, struct iovec head)
 	if (packet->role == COMP_ROLE_DIRECT_SEND)
 		return comp_link_send_direct(link, peer->link_addr, packet->tail, packet->tail_mr,
 					     packet->direct_tag, packet);
+	if (comp_ring_is_wanted(link, len) && comp_loan_has_room(&peer->loan, len))
+		return comp_loan_write(link, &peer->loan, peer->link_addr, head, packet->tail,
+				       &packet->seal, packet);
 	return comp_link_send(link, peer->link_addr, head, packet->data_mr, packet->tail, packet);
 }
 
@@ -306,6 +315,7 @@ void comp_peer_packet_done(struct comp_packet *packet, size_t len, int error)
 		peer->engine->stats.rx_wire_bytes += len;
 		peer->silent_seconds = 0;
 		comp_feedback_stretch(packet, len);
+		comp_lending_count(peer, len, true);
 		if (!error && len != packet->tail.iov_len)
 			error = FI_EIO;
 	} else {

@@ -41,6 +41,7 @@ struct comp_packet {
 
 	struct comp_device *device; /* set while the job is running */
 	struct comp_job job;
+	uint32_t seal;		  /* follows it into a ring */
 	enum comp_codec_id tried; /* the job forgets it if the chunk goes raw */
 	struct comp_task task;	  /* its codec is set while a thread has it */
 };

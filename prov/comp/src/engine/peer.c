@@ -18,6 +18,7 @@ static void start_stream(struct comp_peer *peer)
 	peer->routed = peer->greeted = peer->connected = peer->refused = false;
 	peer->credit = COMP_CREDIT_FIRST;
 	peer->codecs = COMP_CODECS_UNKNOWN;
+	peer->loan = (struct comp_loan){ 0 };
 	peer->silent_seconds = peer->refused_seconds = 0;
 	comp_feedback_reset(peer);
 }
@@ -121,6 +122,7 @@ void comp_engine_forget_address(struct comp_engine *engine, fi_addr_t index)
 	peer->index = FI_ADDR_NOTAVAIL;
 	peer->greeted = peer->connected = false;
 	peer->retired = true;
+	peer->loan.limit = 0; /* until we hear that the ring is still there */
 	if (peer->codecs != COMP_CODECS_ASKED)
 		peer->codecs = COMP_CODECS_UNKNOWN;
 	if (comp_peer_is_local(peer))

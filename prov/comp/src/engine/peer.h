@@ -56,6 +56,10 @@ struct comp_peer {
 	bool retired; /* its address was removed, so another endpoint may take it over */
 	size_t credit_window, credit_held, credit_owed; /* the peer's, in units */
 
+	struct comp_loan loan;	/* of the peer's ring, to our stream */
+	struct comp_ring *ring; /* ours, lent to its stream; or NULL */
+	size_t untold;		/* bytes of its large packets since we last gave it terms */
+
 	uint64_t plain_sent, wire_sent;
 
 	struct comp_policy policy;
@@ -77,6 +81,12 @@ struct comp_peer {
 static inline bool comp_peer_is_local(const struct comp_peer *peer)
 {
 	return peer->neighbour;
+}
+
+/* Whether its packets take effect. */
+static inline bool comp_peer_is_heard(const struct comp_peer *peer)
+{
+	return peer->inflow == COMP_INFLOW_OPEN && !peer->fault;
 }
 
 int comp_peer_by_index(struct comp_engine *engine, fi_addr_t index, struct comp_peer **peer);

@@ -6,6 +6,7 @@
 #include "engine/clock.h"
 #include "engine/feedback.h"
 #include "engine/inflow.h"
+#include "engine/lending.h"
 #include "engine/local.h"
 #include "engine/receive.h"
 #include "engine/transmit.h"
@@ -172,11 +173,13 @@ void comp_engine_progress(struct comp_engine *engine)
 {
 	struct comp_link_event events[COMP_LINK_BATCH];
 	size_t count = 0;
+	bool has_news = false;
 
 	engine->runnable = false;
 	if (!engine->local.in_use || !comp_local_progress(engine))
-		count = comp_feedback_poll(engine, events);
-	engine->runnable |= count > 0;
+		has_news = comp_feedback_poll(engine, events, &count);
+	engine->runnable |= has_news;
+	comp_lending_deliver(engine);
 	for (struct comp_link_event *event = events; event < events + count; event++) {
 		if (!event->slot) {
 			comp_peer_packet_done(event->context, event->len, event->error);
@@ -185,11 +188,12 @@ void comp_engine_progress(struct comp_engine *engine)
 		if (!event->error)
 			comp_inflow_take(engine, event->slot, event->len);
 		comp_link_repost(&engine->link, event->slot);
+		comp_lending_deliver(engine);
 	}
 	comp_chunk_poll_decodes(engine);
-	if (!count && engine->cold.iov_len)
+	if (!has_news && engine->cold.iov_len)
 		comp_receive_warm(engine);
-	if (!count && (engine->peer_ops || engine->pinged || !TAILQ_EMPTY(&engine->active)))
+	if (!has_news && (engine->peer_ops || engine->pinged || !TAILQ_EMPTY(&engine->active)))
 		watch_peers(engine);
 	comp_engine_pump(engine);
 	if (!engine->tx_ops)

@@ -8,6 +8,7 @@
 
 #include "cache_line.h"
 #include "engine/direct.h"
+#include "engine/lending.h"
 #include "engine/local.h"
 
 /* The most credit that one peer is lent, in units. */
@@ -267,7 +268,8 @@ bool comp_on_data(struct comp_peer *peer, const void *packet, size_t len)
 		return false;
 	if (data->hdr.flags & COMP_FLAG_REPORT) {
 		op->ack = true;
-		comp_peer_control(peer, COMP_PKT_MARK, sizeof(struct comp_hdr));
+		if (!comp_lending_tell(peer))
+			comp_peer_control(peer, COMP_PKT_MARK, sizeof(struct comp_hdr));
 		comp_peer_flush(peer);
 	}
 	comp_receive_chunk(op, &payload);

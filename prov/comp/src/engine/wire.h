@@ -142,6 +142,15 @@ struct comp_ack {
 	uint32_t zero;
 };
 
+/* A MARK that lends a ring to one stream, or says how much of the ring is free again. */
+struct comp_terms {
+	struct comp_hdr hdr;
+	uint64_t stream;
+	uint64_t addr;
+	uint64_t key;
+	uint64_t limit; /* on the units written since the loan began */
+};
+
 struct comp_range {
 	uint64_t addr;
 	uint64_t len;

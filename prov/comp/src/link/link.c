@@ -24,6 +24,12 @@ bool comp_link_stalls(const struct comp_link *link)
 	return !strcmp(link->lower->name, "tcp;ofi_rxm");
 }
 
+/* From 1.18 tcp is other code, and ofi_rxm is over it only if the user asks. */
+static bool is_old_tcp(const struct comp_link *link)
+{
+	return comp_link_stalls(link) && FI_VERSION_LT(fi_version(), FI_VERSION(1, 18));
+}
+
 static size_t slot_index(const struct comp_link *link, const void *context)
 {
 	return ((uintptr_t)context - (uintptr_t)link->slots) / link->slot_stride;
@@ -64,6 +70,9 @@ int comp_link_open(struct comp_link *link, struct comp_lower *lower, struct fi_i
 
 	*link = (struct comp_link){ .lower = lower, .wait_fd = -1 };
 	link->polls_in_kernel = !strncmp(lower->name, "tcp", strlen("tcp"));
+	/* A thread of ofi_rxm's own, which raises the threading level, would fill rings unseen. */
+	link->has_rings = is_old_tcp(link) && entry->caps & FI_RMA &&
+			  entry->domain_attr->threading == FI_THREAD_DOMAIN;
 	if (!comp_link_is_connected(link))
 		link->max_direct = entry->ep_attr->max_msg_size;
 	ret = fi_endpoint(lower->domain, entry, &link->ep, NULL);
@@ -158,7 +167,7 @@ bool comp_link_has_all_slots(const struct comp_link *link)
  */
 void comp_link_abandon(struct comp_link *link)
 {
-	if (!comp_link_stalls(link) || FI_VERSION_GE(fi_version(), FI_VERSION(1, 18)))
+	if (!is_old_tcp(link))
 		return;
 	COMP_WARN("leaving a %s endpoint open, as a peer has stalled in mid-transfer",
 		  link->lower->name);
@@ -184,6 +193,7 @@ void comp_link_close(struct comp_link *link)
 	if (link->slots_mr)
 		fi_close(&link->slots_mr->fid);
 	free(link->slots);
+	comp_ring_free_all(link);
 }
 
 int comp_link_getname(struct comp_link *link, void *name, size_t *len)
@@ -323,5 +333,7 @@ bool comp_link_may_sleep(struct comp_link *link)
 	struct fid *cq = &link->cq->fid;
 
 	link->slept = link->wait_fd < 0 || fi_trywait(link->lower->fabric, &cq, 1) != -FI_EAGAIN;
+	/* Trying drives the provider below, and a packet that lands in a ring makes no event. */
+	link->slept &= !comp_ring_any_unscanned(link);
 	return link->slept;
 }

@@ -6,6 +6,7 @@
 #include <rdma/fi_endpoint.h>
 
 #include "link/lower.h"
+#include "link/ring.h"
 
 #define COMP_LINK_SLOTS_MAX 32
 
@@ -26,6 +27,11 @@ struct comp_link {
 	bool down; /* the connection has ended, so slots stay idle */
 
 	size_t max_direct; /* 0 if the link has no tags to steer a direct transfer */
+
+	bool has_rings;
+	bool has_borrowed; /* a ring, from any peer */
+	size_t ring_count;
+	struct comp_ring rings[COMP_RINGS_MAX];
 };
 
 struct comp_link_event {

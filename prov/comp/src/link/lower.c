@@ -25,6 +25,8 @@ static int query(const char *prov_name, enum fi_ep_type type, const char *node, 
 	struct fi_info hints = *blank;
 
 	hints.caps = type == FI_EP_RDM ? FI_MSG | FI_TAGGED : FI_MSG;
+	if (!strcasecmp(prov_name, "tcp;ofi_rxm"))
+		hints.caps |= FI_RMA; /* for rings */
 	hints.ep_attr->type = type;
 	hints.tx_attr->msg_order = hints.rx_attr->msg_order = FI_ORDER_SAS;
 	hints.domain_attr->mr_mode =

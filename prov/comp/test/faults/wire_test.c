@@ -230,6 +230,19 @@ static void summons(void)
 	expect("c7 7f 00 00");
 }
 
+/* Terms for a link that has no rings, and bytes that a later release may add. */
+static void longer_marks_are_harmless(void)
+{
+	begin("0");
+	say(SCRIPT_HELLO);
+	say("c7 0c 00 00  ff*32");
+	say("c7 0c 00 00  ff*3");
+	post_receive(100);
+	say("c7 01 01 00  " TAG_BYTES "00*8  61");
+	expect_done(0);
+	expect_silence();
+}
+
 static void checksums(void)
 {
 	uint64_t sum;
@@ -364,6 +377,7 @@ static const struct CMUnitTest trials[] = {
 	TRIAL(access_in, .seeds = 1),
 	TRIAL(later_codecs, .seeds = 1),
 	TRIAL(summons, .seeds = 1),
+	TRIAL(longer_marks_are_harmless, .seeds = 1),
 	TRIAL(checksums, .seeds = 1),
 	TRIAL(malformed_packets, .seeds = 1),
 	TRIAL(peer_without_comp, .seeds = 1),
