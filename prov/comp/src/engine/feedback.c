@@ -75,13 +75,15 @@ int64_t comp_feedback_stamp(struct comp_packet *packet)
 	return now;
 }
 
-/* While no chunk of our own is out, the link sends only from the application's memory. */
-static void note_link_work(struct comp_engine *engine, size_t len, int64_t time)
+/* is_raw: the link reads the application's memory. Over ofi_rxm only a ring is written at once. */
+static void note_link_work(struct comp_engine *engine, bool is_raw, size_t len, int64_t time)
 {
-	enum comp_work_kind kind = engine->chunk_pool.used ? COMP_WORK_CODED : COMP_WORK_RAW;
+	enum comp_work_kind kind = is_raw ? COMP_WORK_RAW : COMP_WORK_CODED;
 
 	if (comp_link_stalls(&engine->link) && !engine->link.has_borrowed)
 		kind = COMP_WORK_DEFERRED;
+	else if (comp_link_stalls(&engine->link) && is_raw)
+		kind = COMP_WORK_DEFERRED_RAW;
 	comp_costs_note_work(&engine->host_costs, kind, len, time);
 }
 
@@ -117,7 +119,7 @@ bool comp_feedback_poll(struct comp_engine *engine, struct comp_link_event *even
 	if (start && now - start > IDLE_POLL_NS) {
 		for (size_t i = 0; i < count; i++)
 			received += received_len(&events[i]);
-		note_link_work(engine, received, now - start);
+		note_link_work(engine, !engine->chunk_pool.used, received, now - start);
 	}
 	*filled = count;
 	return has_news;
@@ -140,7 +142,7 @@ void comp_feedback_sent(struct comp_packet *packet, int64_t stamped_at)
 	engine->active_at = comp_now();
 	comp_policy_note_sent(&peer->policy, len, stamped_at);
 	peer->unreported += len;
-	note_link_work(engine, len, engine->active_at - stamped_at);
+	note_link_work(engine, packet->tail.iov_len, len, engine->active_at - stamped_at);
 }
 
 void comp_feedback_measure(struct comp_peer *peer, const struct comp_hdr *hdr, size_t len)

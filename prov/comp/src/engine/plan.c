@@ -210,6 +210,9 @@ size_t comp_plan_encode(struct comp_op *op, const struct comp_plan *plan, const 
 	int64_t time = comp_now() - start;
 
 	comp_tally_time(engine, true, plan->codec->id, time);
+	if (plan->codec->id == COMP_CODEC_PACK)
+		time -= comp_policy_interrupted(&op->peer->policy, &engine->host_costs, start,
+						time);
 	if (!is_at_tail(op))
 		comp_plan_note_outcome(op->peer, plan->codec->id, plan->len, len, time);
 	return len;

@@ -6,6 +6,8 @@
 #define FADE_BYTES (128 * COMP_MIB)
 #define DOUBT_BYTES (16 * COMP_MIB)
 #define PACK_COST_MIN 0.08
+/* Of raw data's cost. A retry is too short to renew this figure, which would fade to nothing. */
+#define SEND_SHARE_MIN 0.8
 #define SAMPLE_BYTES (1024UL * 1024)
 /* In less, a burst of sends looks free, and the polls that then move it look like an outlier. */
 #define DEFERRED_SAMPLE_BYTES (4 * SAMPLE_BYTES)
@@ -60,12 +62,13 @@ void comp_costs_note_work(struct comp_costs *costs, enum comp_work_kind kind, si
 			  int64_t time)
 {
 	struct comp_work *work = &costs->work[kind];
+	bool is_deferred = kind == COMP_WORK_DEFERRED || kind == COMP_WORK_DEFERRED_RAW;
 
 	work->bytes += len;
 	work->time += time;
-	if (work->bytes < (kind == COMP_WORK_DEFERRED ? DEFERRED_SAMPLE_BYTES : SAMPLE_BYTES))
+	if (work->bytes < (is_deferred ? DEFERRED_SAMPLE_BYTES : SAMPLE_BYTES))
 		return;
-	if (kind == COMP_WORK_RAW)
+	if (kind == COMP_WORK_RAW || kind == COMP_WORK_DEFERRED_RAW)
 		comp_costs_note_send_raw(costs, work->bytes, work->time);
 	else
 		comp_costs_note_send(costs, work->bytes, work->time);
@@ -80,7 +83,8 @@ void comp_costs_note_unused(struct comp_costs *costs, size_t len)
 
 	if (pack->pace * keep > PACK_COST_MIN) {
 		pack->pace *= keep;
-		costs->send.pace *= keep;
+		if (costs->send.pace > costs->send_raw.pace * SEND_SHARE_MIN)
+			costs->send.pace *= keep;
 	}
 	/* A faded figure is only a guess, which a chunk or two should be enough to overturn. */
 	if (pack->weight > GUESS_WEIGHT)

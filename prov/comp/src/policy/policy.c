@@ -31,6 +31,8 @@
 /* Raw chunks cost more than the stretches that their cost is mostly measured on. */
 #define RAW_CHUNK_SURCHARGE 1.15
 #define MIXING_MARGIN 1.1
+/* On a full link, tcp was seen to take up to this share of an encoding's time. */
+#define INTERRUPT_SHARE_MAX 0.5
 /* A slower codec is considered only while the link takes this much longer than the CPU. */
 #define SLACK_MARGIN 1.5
 /* strong entropy-codes what pack leaves, which saves at least this share of it. */
@@ -105,6 +107,15 @@ void comp_policy_note_feedback(struct comp_policy *policy, const struct comp_fee
 			     now + (int64_t)((double)feedback->in_flight * link_pace(policy)));
 	if (!feedback->stale)
 		comp_policy_note_queue(policy, feedback->in_flight, now);
+}
+
+/* Counted as encoding, that time would make a full link seem to call for still more raw data. */
+int64_t comp_policy_interrupted(const struct comp_policy *policy, const struct comp_costs *costs,
+				int64_t start, int64_t time)
+{
+	double share = MIN(costs->send.pace / link_pace(policy), INTERRUPT_SHARE_MAX);
+
+	return (int64_t)(MIN(backlog_of(policy, start), (double)time) * share);
 }
 
 /* Returns how long pack's fraction holds: not at all if it is a bad patch in better data. */

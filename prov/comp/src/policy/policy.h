@@ -48,6 +48,9 @@ void comp_policy_note_feedback(struct comp_policy *policy, const struct comp_fee
 			       int64_t now);
 /* The provider below has not finished with this many bytes. */
 void comp_policy_note_queue(struct comp_policy *policy, size_t len, int64_t now);
+/* How much of the time from `start` the kernel took, to send what the link had queued. */
+int64_t comp_policy_interrupted(const struct comp_policy *policy, const struct comp_costs *costs,
+				int64_t start, int64_t time);
 /* From a sample or from a whole chunk, whose coding kept the link waiting for `delay`. */
 void comp_policy_note_fraction(struct comp_policy *policy, enum comp_codec_id codec, size_t len,
 			       size_t coded_len, int64_t delay);

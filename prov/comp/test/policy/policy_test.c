@@ -392,6 +392,57 @@ static void work_left_to_later_polls_counts_in_full(void **state)
 	assert_false(comp_policy_pays(&world.policy, &world.costs));
 }
 
+static void raw_work_left_to_later_polls_counts_apart(void **state)
+{
+	struct world world = world_with(0, 0);
+
+	comp_costs_note_work(&world.costs, COMP_WORK_CODED, MIB, MIB / 4);
+	for (int i = 1; i <= 256; i++) {
+		comp_costs_note_work(&world.costs, COMP_WORK_DEFERRED_RAW, MIB / 2, 0);
+		if (i % 8 == 4)
+			comp_costs_note_work(&world.costs, COMP_WORK_DEFERRED_RAW, 0, 2 * MIB);
+	}
+	assert_between(world.costs.send_raw.pace, 0.49, 0.51);
+	assert_between(world.costs.send.pace, 0.24, 0.26);
+}
+
+/* Each retry renews pack's cost, and so lets it fade again, but sends too little to renew more. */
+static void sending_never_comes_to_seem_free(void **state)
+{
+	struct world world = world_with(0, 0);
+
+	comp_costs_note_send(&world.costs, MIB, MIB / 5);
+	comp_costs_note_send_raw(&world.costs, MIB, MIB / 5);
+	for (int i = 0; i < 4096; i++) {
+		comp_costs_note_unused(&world.costs, MIB);
+		if (i % 64 == 0)
+			comp_costs_note_encode(&world.costs, COMP_CODEC_PACK, CHUNK, CHUNK / 8);
+	}
+	assert_between(world.costs.send.pace, 0.15, 0.17);
+}
+
+static void only_a_busy_link_that_costs_cpu_interrupts(void **state)
+{
+	static const struct {
+		double send_cost;
+		size_t queued;
+		int64_t interrupted;
+	} cases[] = { { 0.2, 0, 0 },
+		      { 0, MIB, 0 },
+		      { 0.2, MIB, 10000 },
+		      { 0.2, 10000, 2000 },
+		      { 0.8, MIB, 20000 } };
+
+	for (size_t i = 0; i < sizeof(cases) / sizeof(cases[0]); i++) {
+		struct world world = world_with(0, 0);
+
+		world.costs.send.pace = cases[i].send_cost;
+		comp_policy_note_sent(&world.policy, cases[i].queued, 0);
+		assert_int_equal(comp_policy_interrupted(&world.policy, &world.costs, 0, 40000),
+				 cases[i].interrupted);
+	}
+}
+
 static void one_chunk_overturns_a_faded_cost(void **state)
 {
 	struct world world = world_with(0, 0);
@@ -542,6 +593,9 @@ int main(void)
 		cmocka_unit_test(costs_that_rule_pack_out_fade),
 		cmocka_unit_test(raw_sends_correct_a_bad_figure_for_coded_ones),
 		cmocka_unit_test(work_left_to_later_polls_counts_in_full),
+		cmocka_unit_test(raw_work_left_to_later_polls_counts_apart),
+		cmocka_unit_test(sending_never_comes_to_seem_free),
+		cmocka_unit_test(only_a_busy_link_that_costs_cpu_interrupts),
 		cmocka_unit_test(one_chunk_overturns_a_faded_cost),
 		cmocka_unit_test(meter_reads_an_idle_link_and_survives_a_stall),
 		cmocka_unit_test(meter_ignores_what_a_busy_receiver_saw_late),
