@@ -103,8 +103,9 @@ struct comp_engine {
 	char *scratch;		      /* one plain chunk */
 	TAILQ_HEAD(, comp_decode) decodes;
 
-	struct iovec cold; /* of the latest receive, to bring into the cache while idle */
-	bool runnable;	   /* more progress would get somewhere at once */
+	struct iovec cold;	/* of the latest receive, to bring into the cache while idle */
+	size_t first_chunk_len; /* of the latest message */
+	bool runnable;		/* more progress would get somewhere at once */
 	bool complained;
 	bool pinged; /* since the last watch */
 	int64_t watched_at;

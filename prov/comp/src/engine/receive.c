@@ -13,9 +13,11 @@
 
 /* The most credit that one peer is lent, in units. */
 #define CREDIT_WINDOW_MAX 512
-/* How much of a posted buffer is fetched ahead, and how much between two polls. */
-#define WARM_MAX (64UL * 1024)
+/* How much of a posted buffer is fetched ahead, and how much between two polls, at the least. */
+#define WARM_LEN (64UL * 1024)
 #define WARM_STEP 2048UL
+/* A first chunk like the last one is fetched within this many polls. */
+#define WARM_POLLS 12
 
 /* A message as far as its first packet tells. If unexpected, its payload follows it. */
 struct comp_message {
@@ -68,6 +70,7 @@ static void deliver(struct comp_op *op, const struct comp_message *message)
 	op->tag = message->match.tag;
 	op->data = message->data;
 	op->id = message->id;
+	op->engine->first_chunk_len = message->payload.plain_len;
 	op->size = message->size;
 	op->limit = MIN(op->size, op->buffer.len);
 	op->ack = same_stream && message->flags & COMP_FLAG_ACK;
@@ -306,6 +309,14 @@ static void consume(struct comp_op *op, struct comp_message *message)
 	forget(engine, message);
 }
 
+static void note_cold(struct comp_engine *engine, const struct comp_segment *segment)
+{
+	size_t most = MAX(engine->first_chunk_len, WARM_LEN);
+
+	if (!segment->device && !engine->cold.iov_len)
+		engine->cold = (struct iovec){ segment->base, MIN(segment->len, most) };
+}
+
 static void receive(struct comp_op *op)
 {
 	struct comp_matcher *matcher = comp_matcher_for(op->engine, op->flags);
@@ -327,15 +338,15 @@ static void receive(struct comp_op *op)
 			return;
 	}
 	comp_op_set_state(op, COMP_OP_POSTED);
-	if (op->buffer.count && !op->buffer.segments[0].device && !op->engine->cold.iov_len)
-		op->engine->cold = (struct iovec){ op->buffer.segments[0].base,
-						   MIN(op->buffer.segments[0].len, WARM_MAX) };
+	if (op->buffer.count)
+		note_cold(op->engine, &op->buffer.segments[0]);
 }
 
 /* A payload is copied once more than it would be without comp. In the cache that is cheap. */
 void comp_receive_warm(struct comp_engine *engine)
 {
-	size_t len = MIN(engine->cold.iov_len, WARM_STEP);
+	size_t len =
+		MIN(engine->cold.iov_len, MAX(engine->first_chunk_len / WARM_POLLS, WARM_STEP));
 	char *start = engine->cold.iov_base;
 
 	for (size_t at = 0; at < len; at += CACHE_LINE)
