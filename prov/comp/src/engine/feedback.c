@@ -29,7 +29,7 @@ void comp_feedback_reset(struct comp_peer *peer)
 		bits = nic->link_attr->speed;
 	comp_policy_init(&peer->policy, bits ? (double)bits / BITS_PER_SECOND : SPEED_GUESS,
 			 engine->settings.link_speed);
-	peer->policy.stalls = comp_link_stalls(&engine->link);
+	peer->policy.stalls = engine->link.stalls;
 	peer->marks = 0;
 	peer->away = engine->away;
 	peer->acknowledged = 0;
@@ -80,9 +80,9 @@ static void note_link_work(struct comp_engine *engine, bool is_raw, size_t len, 
 {
 	enum comp_work_kind kind = is_raw ? COMP_WORK_RAW : COMP_WORK_CODED;
 
-	if (comp_link_stalls(&engine->link) && !engine->link.has_borrowed)
+	if (engine->link.stalls && !engine->link.has_borrowed)
 		kind = COMP_WORK_DEFERRED;
-	else if (comp_link_stalls(&engine->link) && is_raw)
+	else if (engine->link.stalls && is_raw)
 		kind = COMP_WORK_DEFERRED_RAW;
 	comp_costs_note_work(&engine->host_costs, kind, len, time);
 }

@@ -159,7 +159,7 @@ static struct comp_peer *open_stream(struct comp_engine *engine, const struct co
 	peer->rx_stream = hello->hdr.stream;
 	peer->rx_seq = hello->hdr.type == COMP_PKT_HELLO ? hello->hdr.seq : 0;
 	peer->gap_seconds = 0;
-	peer->meter = (struct comp_meter){ .stalls = comp_link_stalls(&engine->link) };
+	peer->meter = (struct comp_meter){ .stalls = engine->link.stalls };
 	return peer;
 }
 

@@ -10,8 +10,7 @@
 
 void comp_lending_count(struct comp_peer *peer, size_t len, bool is_stretch)
 {
-	/* A ring's packet waits unread for its turn, so damage to its number would pass for a gap.
-	 */
+	/* A ring's packet waits unread for its turn, so a damaged number would pass for a gap. */
 	if (comp_ring_is_wanted(&peer->engine->link, len) && !peer->checked &&
 	    !comp_peer_is_local(peer) && !(is_stretch && peer->ring))
 		peer->untold += len;

@@ -101,8 +101,7 @@ void comp_peer_enqueue(struct comp_packet *packet, struct comp_op *op)
 	struct comp_peer *peer = packet->peer;
 
 	comp_peer_greet(peer);
-	/* Only beside another packet: one that finds the peer closed discards what it had queued.
-	 */
+	/* Only beside another packet: one that finds the peer closed discards what it queued. */
 	if (peer->untold)
 		comp_lending_tell(peer);
 	if (packet->bulk)

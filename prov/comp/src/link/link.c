@@ -19,15 +19,10 @@ static void *desc_of(struct fid_mr *mr)
 	return mr ? fi_mr_desc(mr) : NULL;
 }
 
-bool comp_link_stalls(const struct comp_link *link)
-{
-	return !strcmp(link->lower->name, "tcp;ofi_rxm");
-}
-
 /* From 1.18 tcp is other code, and ofi_rxm is over it only if the user asks. */
 static bool is_old_tcp(const struct comp_link *link)
 {
-	return comp_link_stalls(link) && FI_VERSION_LT(fi_version(), FI_VERSION(1, 18));
+	return link->stalls && FI_VERSION_LT(fi_version(), FI_VERSION(1, 18));
 }
 
 static size_t slot_index(const struct comp_link *link, const void *context)
@@ -47,7 +42,7 @@ static void *slot_context(const struct comp_link *link, size_t index)
 /* On verbs a refusal may also be flow control, for as long as the peer computes. */
 bool comp_link_refusal_tells(const struct comp_link *link)
 {
-	return !strcmp(link->lower->name, "tcp") || comp_link_stalls(link);
+	return !strcmp(link->lower->name, "tcp") || link->stalls;
 }
 
 /* Half, since the provider below spends entries of its own. */
@@ -70,6 +65,7 @@ int comp_link_open(struct comp_link *link, struct comp_lower *lower, struct fi_i
 
 	*link = (struct comp_link){ .lower = lower, .wait_fd = -1 };
 	link->polls_in_kernel = !strncmp(lower->name, "tcp", strlen("tcp"));
+	link->stalls = !strcmp(lower->name, "tcp;ofi_rxm");
 	/* A thread of ofi_rxm's own, which raises the threading level, would fill rings unseen. */
 	link->has_rings = is_old_tcp(link) && entry->caps & FI_RMA &&
 			  entry->domain_attr->threading == FI_THREAD_DOMAIN;
@@ -138,7 +134,7 @@ int comp_link_enable(struct comp_link *link, size_t slot_size, size_t slot_count
  */
 bool comp_link_fears_last_words(const struct comp_link *link)
 {
-	return strstr(link->lower->name, "ofi_rxm") && !comp_link_stalls(link);
+	return strstr(link->lower->name, "ofi_rxm") && !link->stalls;
 }
 
 /* While ofi_rxm closes, it starts to fetch into posted receives over connections it has freed. */

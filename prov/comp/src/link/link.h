@@ -24,6 +24,8 @@ struct comp_link {
 	void *idle_slots; /* not posted; each holds a pointer to the next */
 	bool slept;	  /* so the next event is seen as soon as it comes */
 	bool polls_in_kernel;
+	/* Large packets move only while the sender polls: ofi_rxm over tcp has them fetched. */
+	bool stalls;
 	bool down; /* the connection has ended, so slots stay idle */
 
 	size_t max_direct; /* 0 if the link has no tags to steer a direct transfer */
@@ -47,9 +49,6 @@ static inline bool comp_link_is_connected(const struct comp_link *link)
 {
 	return link->lower->info->ep_attr->type == FI_EP_MSG;
 }
-
-/* Whether large packets move only while the sender polls: ofi_rxm over tcp has them fetched. */
-bool comp_link_stalls(const struct comp_link *link);
 
 /* entry is the lower provider's own description of the endpoint. */
 int comp_link_open(struct comp_link *link, struct comp_lower *lower, struct fi_info *entry);
