@@ -18,7 +18,9 @@
 #define TRIAL_LEN (64UL * 1024)
 #define TAIL_LEN (32UL * 1024)
 /* What travels with the announcement of a raw message, to cover the wait for its grant. */
-#define RAW_LEAD (32 * 1024)
+#define RAW_LEAD (32UL * 1024)
+/* tcp pays for each of its 64 KiB segments, full or not, and the lead takes one. */
+#define TCP_RAW_LEAD (60UL * 1024)
 
 /* How much of a raw run may go directly: up to where its data starts to be worth compressing. */
 static size_t stretch_len(struct comp_op *op, const char *run, size_t len, bool adaptive)
@@ -46,7 +48,8 @@ static void plan_stretch(struct comp_op *op, const struct comp_segment *source, 
 	size_t left = op->limit - op->offset, run = MIN(left, source->len);
 	/* Where the link has a chunk fetched, a lead would only add a round trip of its own. */
 	bool leads = op->state == COMP_OP_QUEUED && !op->peer->policy.stalls;
-	size_t lead = leads ? MIN((size_t)RAW_LEAD, plan->len) : 0;
+	size_t longest = op->engine->link.polls_in_kernel ? TCP_RAW_LEAD : RAW_LEAD;
+	size_t lead = leads ? MIN(longest, plan->len) : 0;
 
 	if (!(op->flags & FI_SEND) || op->no_direct || source->device ||
 	    !op->engine->link.max_direct || op->size <= COMP_CHUNK_MAX || run < lead + DIRECT_MIN)
@@ -124,7 +127,8 @@ static struct comp_plan plan_adaptive(struct comp_op *op, const struct comp_segm
 	}
 	comp_policy_note_queue(policy, held_by_link(op->peer), now);
 	if (!engine->settings.chunk_size && is_alone(op))
-		plan.len = MIN(left, comp_policy_chunk_len(policy, costs, op->size, now));
+		plan.len =
+			MIN(left, comp_policy_chunk_len(policy, costs, op->offset, op->size, now));
 	if (!source->device) {
 		look_at(op, source->base, MIN(MIN(left, source->len), COMP_CHUNK_MAX));
 	} else if (comp_policy_wants_sample(policy, costs)) {

@@ -4,6 +4,9 @@
 
 #define GUESS_WEIGHT (256 * COMP_KIB)
 #define FADE_BYTES (128 * COMP_MIB)
+/* Each retry costs a cold chunk, so they come more rarely for as long as they fail. */
+#define UNUSED_MAX (1024 * COMP_MIB)
+#define UNUSED_FORGIVEN 16
 #define DOUBT_BYTES (16 * COMP_MIB)
 #define PACK_COST_MIN 0.08
 /* Of raw data's cost. A retry is too short to renew this figure, which would fade to nothing. */
@@ -43,6 +46,8 @@ void comp_costs_note_encode(struct comp_costs *costs, enum comp_codec_id codec, 
 	/* The other codecs' speed depends on the data, and they may run only in short trials. */
 	if (codec != COMP_CODEC_PACK)
 		cost->weight = MIN(cost->weight, 2 * (double)len);
+	else
+		costs->unused = MAX(costs->unused - UNUSED_FORGIVEN * (double)len, 0);
 	comp_average_add(cost, (double)len, (double)MAX(time, 1));
 }
 
@@ -78,9 +83,10 @@ void comp_costs_note_work(struct comp_costs *costs, enum comp_work_kind kind, si
 /* Costs are measured only in use, so those that rule pack out must fade, or they would for ever. */
 void comp_costs_note_unused(struct comp_costs *costs, size_t len)
 {
-	double keep = FADE_BYTES / (FADE_BYTES + (double)len);
+	double span = MAX(costs->unused, FADE_BYTES), keep = span / (span + (double)len);
 	struct comp_average *pack = &costs->encode[COMP_CODEC_PACK];
 
+	costs->unused = MIN(costs->unused + (double)len, UNUSED_MAX);
 	if (pack->pace * keep > PACK_COST_MIN) {
 		pack->pace *= keep;
 		if (costs->send.pace > costs->send_raw.pace * SEND_SHARE_MIN)

@@ -37,6 +37,7 @@ struct comp_costs {
 	struct comp_average send;		      /* for each byte on the wire */
 	struct comp_average send_raw; /* the same from the application's memory, which is colder */
 	double threads; /* that share the encoding of a flow; 1 if the caller does it */
+	double unused;	/* bytes for which these have ruled pack out */
 	struct comp_work work[COMP_WORK_KINDS]; /* too little yet to be a sample */
 };
 

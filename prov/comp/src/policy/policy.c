@@ -18,6 +18,7 @@
 #define PROBE_INTERVAL_MIN (8 * COMP_MIB)
 #define PROBE_SLACK_MAX 2.5
 #define SAMPLE_INTERVAL 200e3
+#define SAMPLE_DELAY (4 * SAMPLE_INTERVAL)
 #define TRIAL_INTERVAL_MIN 5e6
 #define TRIAL_INTERVAL_MAX 250e6
 #define NEW_DATA_STEP 0.2
@@ -26,6 +27,8 @@
 
 /* Less than this is lost in the copy and the packets that the pipeline adds. */
 #define LEAST_GAIN 0.04
+/* Where the CPU is the limit the figures scatter by this, and each change of mind costs time. */
+#define COMEBACK_GAIN 0.12
 /* Sending costs more once packets queue, so a full link must be clearly worth it. */
 #define FULL_LINK_SURCHARGE 1.4
 /* Raw chunks cost more than the stretches that their cost is mostly measured on. */
@@ -38,6 +41,8 @@
 /* strong entropy-codes what pack leaves, which saves at least this share of it. */
 #define STRONG_EDGE 0.03
 #define CHUNK_MIN (32UL * 1024)
+/* Down to this length a packet was seen to delay a transfer by only a third of its cost. */
+#define CHEAP_CHUNK_MIN (128UL * 1024)
 
 void comp_policy_init(struct comp_policy *policy, double speed, bool pinned)
 {
@@ -189,27 +194,36 @@ static struct flow present_flow(const struct comp_policy *policy, const struct c
 	return flow_of(policy, costs, codec, fraction_of(policy, codec));
 }
 
-static bool beats_raw(const struct comp_policy *policy, double pace)
+/* Whether raw data alone takes all of the sender's time, so that the link may be faster still. */
+static bool is_cpu_bound(const struct comp_policy *policy, const struct comp_costs *costs)
 {
-	return pace < link_pace(policy) * (1 - LEAST_GAIN);
+	return link_pace(policy) < costs->send_raw.pace * FULL_LINK_SURCHARGE;
 }
 
-static bool flow_pays(const struct comp_policy *policy, struct flow flow)
+static bool beats_raw(const struct comp_policy *policy, const struct comp_costs *costs, double pace)
 {
-	return beats_raw(policy, MIN(flow.coded, flow.mixed));
+	bool is_comeback = costs->unused && is_cpu_bound(policy, costs);
+
+	return pace < link_pace(policy) * (1 - (is_comeback ? COMEBACK_GAIN : LEAST_GAIN));
+}
+
+static bool flow_pays(const struct comp_policy *policy, const struct comp_costs *costs,
+		      struct flow flow)
+{
+	return beats_raw(policy, costs, MIN(flow.coded, flow.mixed));
 }
 
 bool comp_policy_would_pay(const struct comp_policy *policy, const struct comp_costs *costs,
 			   double fraction)
 {
-	return flow_pays(policy, flow_of(policy, costs, COMP_CODEC_PACK, fraction));
+	return flow_pays(policy, costs, flow_of(policy, costs, COMP_CODEC_PACK, fraction));
 }
 
 bool comp_policy_pays(const struct comp_policy *policy, const struct comp_costs *costs)
 {
 	for (enum comp_codec_id id = 0; id < COMP_CODEC_COUNT; id++) {
 		if (comp_encode_cost(costs, id) &&
-		    flow_pays(policy, present_flow(policy, costs, id)))
+		    flow_pays(policy, costs, present_flow(policy, costs, id)))
 			return true;
 	}
 	return false;
@@ -247,9 +261,13 @@ void comp_policy_note_probe(struct comp_policy *policy, size_t len)
 	policy->probe_left -= MIN(len, policy->probe_left);
 }
 
+/* Where the CPU is the limit, a sample holds up the link and can win little. */
 bool comp_policy_wants_sample(const struct comp_policy *policy, const struct comp_costs *costs)
 {
-	return policy->fresh_for[COMP_CODEC_PACK] <= 0 && comp_policy_would_pay(policy, costs, 0);
+	double delay = is_cpu_bound(policy, costs) ? SAMPLE_DELAY : 0;
+
+	return policy->fresh_for[COMP_CODEC_PACK] + delay <= 0 &&
+	       comp_policy_would_pay(policy, costs, 0);
 }
 
 enum comp_codec_id comp_policy_trial(const struct comp_policy *policy,
@@ -264,20 +282,28 @@ enum comp_codec_id comp_policy_trial(const struct comp_policy *policy,
 	return COMP_CODEC_NONE;
 }
 
+static double packet_delay(size_t chunk_len)
+{
+	return chunk_len < CHEAP_CHUNK_MIN ? COMP_PACKET_COST : COMP_PACKET_COST / 3;
+}
+
 /*
  * The first chunk's encoding and the last one's decoding overlap nothing, so a transfer that finds
- * the link idle wants small chunks, until their packets cost as much as that saves.
+ * the link idle wants small chunks, until their packets cost as much as that saves. A backlog of
+ * its own making hides nothing at its end.
  */
 size_t comp_policy_chunk_len(const struct comp_policy *policy, const struct comp_costs *costs,
-			     size_t size, int64_t now)
+			     size_t done, size_t size, int64_t now)
 {
 	double encode = comp_encode_cost(costs, COMP_CODEC_PACK);
 	double exposed = encode + comp_decode_cost(costs, COMP_CODEC_PACK);
+	double earlier = backlog_of(policy, now) - (double)done * link_pace(policy);
 	size_t len = COMP_CHUNK_MAX;
 
-	if (size > len && backlog_of(policy, now) < encode * (double)len) {
-		while (len > CHUNK_MIN &&
-		       exposed * (double)len / 2 > COMP_PACKET_COST * (double)size / (double)len)
+	if (size > len && earlier < encode * (double)len) {
+		while (len > CHUNK_MIN && exposed * (double)len / 2 > packet_delay(len / 2) *
+									      (double)size /
+									      (double)len)
 			len /= 2;
 	}
 	return len;
@@ -295,7 +321,7 @@ static enum comp_codec_id steady_codec(const struct comp_policy *policy,
 		cheapest = COMP_CODEC_LZ4;
 		flow = present_flow(policy, costs, cheapest);
 	}
-	if (beats_raw(policy, flow.coded) && flow.coded < flow.mixed * MIXING_MARGIN)
+	if (beats_raw(policy, costs, flow.coded) && flow.coded < flow.mixed * MIXING_MARGIN)
 		return cheapest;
 	return COMP_CODEC_NONE;
 }
@@ -311,7 +337,8 @@ static bool has_slack(const struct comp_policy *policy, const struct comp_costs 
 static bool may_step(const struct comp_policy *policy, const struct comp_costs *costs,
 		     enum comp_codec_id from, enum comp_codec_id to)
 {
-	if (!comp_encode_cost(costs, to) || !flow_pays(policy, present_flow(policy, costs, to)))
+	if (!comp_encode_cost(costs, to) ||
+	    !flow_pays(policy, costs, present_flow(policy, costs, to)))
 		return false;
 	if (policy->stalls && to != COMP_CODEC_PACK && !has_slack(policy, costs, to))
 		return false;

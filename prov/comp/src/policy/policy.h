@@ -69,9 +69,9 @@ bool comp_policy_would_pay(const struct comp_policy *policy, const struct comp_c
 			   double fraction);
 /* The same for the present data and any codec. */
 bool comp_policy_pays(const struct comp_policy *policy, const struct comp_costs *costs);
-/* The chunk length for a transfer of size that has the link to itself. */
+/* The chunk length for a transfer of size that has the link to itself, after `done` of it. */
 size_t comp_policy_chunk_len(const struct comp_policy *policy, const struct comp_costs *costs,
-			     size_t size, int64_t now);
+			     size_t done, size_t size, int64_t now);
 /* For the next len bytes of a transfer of size. */
 enum comp_codec_id comp_policy_codec(const struct comp_policy *policy,
 				     const struct comp_costs *costs, size_t len, size_t size,

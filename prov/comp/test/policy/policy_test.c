@@ -341,16 +341,39 @@ static void lone_message_is_compressed_only_if_it_arrives_sooner(void **state)
 	}
 }
 
-static void chunks_are_short_only_while_the_link_is_idle(void **state)
+static size_t chunk_len(struct world *world, size_t done, size_t size)
+{
+	return comp_policy_chunk_len(&world->policy, &world->costs, done, size, 0);
+}
+
+static void chunks_are_short_only_if_the_link_was_idle(void **state)
 {
 	struct world world = world_with(0, 0);
 
-	assert_int_equal(comp_policy_chunk_len(&world.policy, &world.costs, CHUNK, 0), CHUNK);
-	assert_in_range(comp_policy_chunk_len(&world.policy, &world.costs, 2 * CHUNK, 0), CHUNK / 8,
-			CHUNK / 2);
-	assert_int_equal(comp_policy_chunk_len(&world.policy, &world.costs, 64 * MIB, 0), CHUNK);
-	comp_policy_note_sent(&world.policy, MIB, 0);
-	assert_int_equal(comp_policy_chunk_len(&world.policy, &world.costs, 2 * CHUNK, 0), CHUNK);
+	assert_int_equal(chunk_len(&world, 0, CHUNK), CHUNK);
+	assert_int_equal(chunk_len(&world, 0, 2 * CHUNK), CHUNK / 2);
+	assert_int_equal(chunk_len(&world, 0, MIB), CHUNK / 2);
+	assert_int_equal(chunk_len(&world, 0, 64 * MIB), CHUNK);
+	comp_policy_note_sent(&world.policy, MIB / 2, 0);
+	assert_int_equal(chunk_len(&world, 0, MIB), CHUNK);
+	/* The same backlog, if the transfer made it itself. */
+	assert_int_equal(chunk_len(&world, MIB / 2, MIB), CHUNK / 2);
+}
+
+static void samples_are_rarer_where_the_cpu_is_the_limit(void **state)
+{
+	for (int busy = 0; busy < 2; busy++) {
+		struct world world = world_with(0, 0);
+
+		comp_policy_init(&world.policy, GBIT(25), true);
+		comp_costs_note_encode(&world.costs, COMP_CODEC_PACK, 64 * MIB, 6 * MIB);
+		comp_costs_note_send_raw(&world.costs, MIB, busy ? MIB * 3 / 10 : MIB / 10);
+		comp_policy_note_fraction(&world.policy, COMP_CODEC_PACK, 1000, 1000, 0);
+		comp_policy_note_sent(&world.policy, MIB, 0);
+		assert_int_equal(comp_policy_wants_sample(&world.policy, &world.costs), !busy);
+		comp_policy_note_sent(&world.policy, 3 * MIB, 0);
+		assert_true(comp_policy_wants_sample(&world.policy, &world.costs));
+	}
 }
 
 static void costs_that_rule_pack_out_fade(void **state)
@@ -363,6 +386,47 @@ static void costs_that_rule_pack_out_fade(void **state)
 	for (int i = 0; i < 256; i++)
 		comp_costs_note_unused(&world.costs, MIB);
 	assert_true(comp_policy_pays(&world.policy, &world.costs));
+}
+
+/* Returns how many MiB go raw before pack's cost has faded by a quarter. */
+static size_t mib_until_retry(struct comp_costs *costs)
+{
+	size_t mib = 0;
+
+	costs->encode[COMP_CODEC_PACK].pace = 0.2;
+	for (; comp_encode_cost(costs, COMP_CODEC_PACK) > 0.15 && mib < 4096; mib++)
+		comp_costs_note_unused(costs, MIB);
+	comp_costs_note_encode(costs, COMP_CODEC_PACK, CHUNK, CHUNK / 5);
+	return mib;
+}
+
+static void retries_come_more_rarely_until_pack_is_in_use_again(void **state)
+{
+	struct world world = world_with(0, 0);
+
+	assert_in_range(mib_until_retry(&world.costs), 35, 40);
+	for (int i = 0; i < 32; i++)
+		mib_until_retry(&world.costs);
+	assert_in_range(mib_until_retry(&world.costs), 280, 300);
+	for (int i = 0; i < 256; i++)
+		comp_costs_note_encode(&world.costs, COMP_CODEC_PACK, CHUNK, CHUNK / 5);
+	assert_in_range(mib_until_retry(&world.costs), 35, 40);
+}
+
+/* Packing would gain 8%. */
+static void small_gain_keeps_pack_but_does_not_bring_it_back(void **state)
+{
+	for (int busy = 0; busy < 2; busy++) {
+		struct world world = world_with(0, 0);
+
+		comp_policy_init(&world.policy, GBIT(25), true);
+		comp_policy_note_fraction(&world.policy, COMP_CODEC_PACK, 1000, 920, 0);
+		world.costs.encode[COMP_CODEC_PACK].pace = 0.1;
+		comp_costs_note_send_raw(&world.costs, MIB, busy ? MIB * 3 / 10 : MIB / 10);
+		assert_true(comp_policy_pays(&world.policy, &world.costs));
+		comp_costs_note_unused(&world.costs, MIB);
+		assert_int_equal(comp_policy_pays(&world.policy, &world.costs), !busy);
+	}
 }
 
 static void raw_sends_correct_a_bad_figure_for_coded_ones(void **state)
@@ -589,8 +653,11 @@ int main(void)
 		cmocka_unit_test(device_compresses_where_a_cpu_cannot_keep_up),
 		cmocka_unit_test(busy_receiver_gets_less_to_decode),
 		cmocka_unit_test(lone_message_is_compressed_only_if_it_arrives_sooner),
-		cmocka_unit_test(chunks_are_short_only_while_the_link_is_idle),
+		cmocka_unit_test(chunks_are_short_only_if_the_link_was_idle),
+		cmocka_unit_test(samples_are_rarer_where_the_cpu_is_the_limit),
 		cmocka_unit_test(costs_that_rule_pack_out_fade),
+		cmocka_unit_test(retries_come_more_rarely_until_pack_is_in_use_again),
+		cmocka_unit_test(small_gain_keeps_pack_but_does_not_bring_it_back),
 		cmocka_unit_test(raw_sends_correct_a_bad_figure_for_coded_ones),
 		cmocka_unit_test(work_left_to_later_polls_counts_in_full),
 		cmocka_unit_test(raw_work_left_to_later_polls_counts_apart),
