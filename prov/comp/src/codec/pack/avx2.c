@@ -346,6 +346,42 @@ VEC_INLINE void riffle(vec_t *v, unsigned int size)
 	}
 }
 
+/* Puts the bytes of each 128-bit lane in the order of their planes. */
+VEC_INLINE vec_t sort_lanes(vec_t vec, unsigned int size)
+{
+	static const uint8_t orders[3][16] = {
+		{ 0, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13, 15 },
+		{ 0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15 },
+		{ 0, 8, 1, 9, 2, 10, 3, 11, 4, 12, 5, 13, 6, 14, 7, 15 },
+	};
+
+	return (vec_t)_mm256_shuffle_epi8(
+		(__m256i)vec, _mm256_broadcastsi128_si256(load16(orders[pack_size_log(size) - 1])));
+}
+
+/* Interleaves pairs of vectors in units of 2, 4 or 8 bytes, in each 128-bit lane. */
+VEC_INLINE void transpose_step(vec_t *v, unsigned int unit, unsigned int size)
+{
+	size_t group = 16 / unit;
+	__m256i old[PACK_SIZE_MAX];
+
+	UNROLL
+	for (size_t i = 0; i < size; i++)
+		old[i] = (__m256i)v[i];
+	UNROLL
+	for (size_t i = 0; i < size; i += 2) {
+		size_t to = i / group * group + i % group / 2;
+		__m256i a = old[i], b = old[i + 1];
+
+		v[to] = (vec_t)(unit == 2   ? _mm256_unpacklo_epi16(a, b)
+				: unit == 4 ? _mm256_unpacklo_epi32(a, b)
+					    : _mm256_unpacklo_epi64(a, b));
+		v[to + group / 2] = (vec_t)(unit == 2	? _mm256_unpackhi_epi16(a, b)
+					    : unit == 4 ? _mm256_unpackhi_epi32(a, b)
+							: _mm256_unpackhi_epi64(a, b));
+	}
+}
+
 /* Turns `size` vectors of elements into one vector for each of their bytes. */
 VEC_INLINE void vec_to_planes(vec_t *v, unsigned int size)
 {
@@ -359,10 +395,14 @@ VEC_INLINE void vec_to_planes(vec_t *v, unsigned int size)
 		v[2 * i] = (vec_t)_mm256_permute2x128_si256(old[i], old[size / 2 + i], 0x20);
 		v[2 * i + 1] = (vec_t)_mm256_permute2x128_si256(old[i], old[size / 2 + i], 0x31);
 	}
-	/* A riffle rotates the bits of a byte's index, and a lane holds 2^4 elements. */
+	if (size == 1)
+		return;
 	UNROLL
-	for (unsigned int i = 0; i < 4; i++)
-		riffle(v, size);
+	for (size_t i = 0; i < size; i++)
+		v[i] = sort_lanes(v[i], size);
+	UNROLL
+	for (unsigned int unit = 16 / size; unit < 16; unit *= 2)
+		transpose_step(v, unit, size);
 }
 
 VEC_INLINE void vec_from_planes(vec_t *v, unsigned int size)

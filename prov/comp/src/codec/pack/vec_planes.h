@@ -7,13 +7,40 @@
 
 #define SEGMENT_VECS (PACK_SEGMENT / VEC_BYTES)
 
-VEC_INLINE uint8_t segment_kind(const uint8_t *segment, unsigned int digits)
+VEC_INLINE uint8_t dense_kind(const uint8_t *segment, unsigned int digits, unsigned int trailing)
 {
 	const words_t widths = { 1, 2, 3, 4, 5, 6, 7, 100 };
 	uint16_t rows = (digits + PACK_ROW - 1) / PACK_ROW;
-	unsigned int least, trailing = 0, nonzero = 0;
+	unsigned int least = words_least(widths * (PACK_PROBES * PACK_ROW) +
+					 count_escapes(segment, rows) * rows);
+
+	return pack_dense_kind(digits, (least >> 16) + 1, least & 0xffff, trailing);
+}
+
+/* Most segments show in their probed rows that they are not sparse and have no trailing zeros. */
+VEC_INLINE bool is_plainly_dense(const uint8_t *segment)
+{
+	unsigned int zeros = 0;
+	row_t bits = { 0 };
+
+	UNROLL
+	for (unsigned int probe = 0; probe < PACK_PROBES; probe++) {
+		row_t row = row_load(segment + pack_probe_offset(PACK_ROWS, probe));
+
+		zeros += __builtin_popcount(row_mask((row_t)(row == 0)));
+		bits |= row;
+	}
+	return zeros < PACK_PROBES * PACK_ROW - PACK_SPARSE_MAX && row_mask(row_shl(bits, 7));
+}
+
+VEC_INLINE uint8_t segment_kind(const uint8_t *segment, unsigned int digits)
+{
+	unsigned int trailing = 0, nonzero = 0;
 	vec_t bits = { 0 };
 
+	/* Wider vectors take in the whole segment about as quickly. */
+	if (VEC_ROWS == 1 && is_plainly_dense(segment))
+		return dense_kind(segment, digits, 0);
 	UNROLL
 	for (size_t pos = 0; pos < PACK_SEGMENT; pos += VEC_BYTES)
 		bits |= vec_load(segment + pos);
@@ -29,9 +56,7 @@ VEC_INLINE uint8_t segment_kind(const uint8_t *segment, unsigned int digits)
 			trailing++;
 		while (!vec_has_bit(bits, trailing));
 	}
-	least = words_least(widths * (PACK_PROBES * PACK_ROW) +
-			    count_escapes(segment, rows) * rows);
-	return pack_dense_kind(digits, (least >> 16) + 1, least & 0xffff, trailing);
+	return dense_kind(segment, digits, trailing);
 }
 
 VEC_STAGE size_t vec_classify(const uint8_t *plane, size_t count, uint8_t *kinds,
