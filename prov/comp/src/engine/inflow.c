@@ -268,10 +268,13 @@ void comp_inflow_take(struct comp_engine *engine, const void *packet, size_t len
 
 	engine->stats.rx_wire_bytes += len;
 	if (len < sizeof(*hdr) || hdr->mark != COMP_WIRE_MARK) {
+		comp_link_note_sender(&engine->link);
 		complain(engine, "does not use comp; set the same FI_PROVIDER on every rank");
 		return;
 	}
 	peer = peer_of_stream(engine, hdr->stream);
+	if (!peer)
+		comp_link_note_sender(&engine->link);
 	if (hdr->checked && !comp_checksum_strip(packet, &len)) {
 		reject_damaged(engine, peer);
 		return;

@@ -6,11 +6,14 @@
 #include <rdma/fi_tagged.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "cache_line.h"
 #include "log.h"
 
 #define CQ_SIZE 4096
+/* Shorter packets gain more from being polled in batches than from a slot that is in the cache. */
+#define LARGE_PACKET (8 * 1024)
 /* Marks a lower tag as comp's. ofi_rxm keeps the top bit for itself. */
 #define DIRECT_TAG (1ULL << 62)
 
@@ -66,6 +69,7 @@ int comp_link_open(struct comp_link *link, struct comp_lower *lower, struct fi_i
 	*link = (struct comp_link){ .lower = lower, .wait_fd = -1 };
 	link->polls_in_kernel = !strncmp(lower->name, "tcp", strlen("tcp"));
 	link->stalls = !strcmp(lower->name, "tcp;ofi_rxm");
+	link->rests_slots = !strcmp(lower->name, "tcp") && !comp_link_is_connected(link);
 	/* A thread of ofi_rxm's own, which raises the threading level, would fill rings unseen. */
 	link->has_rings = is_old_tcp(link) && entry->caps & FI_RMA &&
 			  entry->domain_attr->threading == FI_THREAD_DOMAIN;
@@ -99,7 +103,7 @@ static int make_slots(struct comp_link *link, size_t size, size_t count)
 	/* An odd number of lines apart, so that the slots' headers use different cache sets. */
 	link->slot_stride = ((size + CACHE_LINE - 1) / CACHE_LINE | 1) * CACHE_LINE;
 	link->slot_size = size;
-	link->slot_count = count;
+	link->slot_count = link->spare = count;
 	link->slots = aligned_alloc(CACHE_LINE, link->slot_stride * count);
 	if (!link->slots)
 		return -FI_ENOMEM;
@@ -150,11 +154,7 @@ bool comp_link_recall_slots(struct comp_link *link)
 
 bool comp_link_has_all_slots(const struct comp_link *link)
 {
-	size_t count = 0;
-
-	for (void *slot = link->idle_slots; slot; slot = *(void **)slot)
-		count++;
-	return count == link->slot_count;
+	return link->idle_count == link->slot_count;
 }
 
 /*
@@ -250,30 +250,75 @@ static void set_aside(struct comp_link *link, void *slot)
 {
 	*(void **)slot = link->idle_slots;
 	link->idle_slots = slot;
+	link->idle_count++;
 }
 
 /* The last slot takes the tagged messages of a peer without comp, which would go unnoticed. */
-static ssize_t post_slot(struct comp_link *link, void *slot)
+static bool is_sentry(const struct comp_link *link, const void *slot)
 {
-	size_t index = slot_index(link, slot);
-	void *desc = desc_of(link->slots_mr), *context = slot_context(link, index);
-
-	if (link->max_direct && index == link->slot_count - 1)
-		return fi_trecv(link->ep, slot, link->slot_size, desc, FI_ADDR_UNSPEC, 0,
-				~DIRECT_TAG, context);
-	return fi_recv(link->ep, slot, link->slot_size, desc, FI_ADDR_UNSPEC, context);
+	return link->max_direct && slot_index(link, slot) == link->slot_count - 1;
 }
 
-static void repost(struct comp_link *link, void *slot)
+/* A slot that cannot be posted is set aside. */
+static bool post_slot(struct comp_link *link, void *slot)
 {
-	if (link->down || post_slot(link, slot))
+	void *desc = desc_of(link->slots_mr), *context = slot_context(link, slot_index(link, slot));
+	ssize_t ret;
+
+	if (link->down)
+		ret = -FI_ENOTCONN;
+	else if (is_sentry(link, slot))
+		ret = fi_trecv(link->ep, slot, link->slot_size, desc, FI_ADDR_UNSPEC, 0,
+			       ~DIRECT_TAG, context);
+	else
+		ret = fi_recv(link->ep, slot, link->slot_size, desc, FI_ADDR_UNSPEC, context);
+	if (ret)
 		set_aside(link, slot);
+	return !ret;
+}
+
+/* Slots are filled in turn, so the fewer are posted, the more of them is still in the cache. */
+static size_t resting_count(const struct comp_link *link)
+{
+	size_t posted = link->senders + link->spare + 1; /* with the sentry */
+
+	return link->rests_slots && posted < link->slot_count ? link->slot_count - posted : 0;
+}
+
+static void post_idle_slots(struct comp_link *link, size_t leave)
+{
+	while (link->idle_count > leave) {
+		void *slot = link->idle_slots;
+
+		link->idle_slots = *(void **)slot;
+		link->idle_count--;
+		if (!post_slot(link, slot))
+			return;
+	}
 }
 
 /* One slot may wait for the next poll, which keeps the posting out of a reply's latency. */
 void comp_link_repost(struct comp_link *link, void *slot)
 {
-	(link->idle_slots ? repost : set_aside)(link, slot);
+	if (is_sentry(link, slot)) {
+		post_slot(link, slot);
+		return;
+	}
+	set_aside(link, slot);
+	post_idle_slots(link, resting_count(link) + 1);
+}
+
+void comp_link_note_sender(struct comp_link *link)
+{
+	link->senders = MIN(link->senders + 1, link->slot_count);
+}
+
+static void note_packet(struct comp_link *link, size_t len)
+{
+	if (len >= LARGE_PACKET)
+		link->spare = MAX(link->spare / 2, 1);
+	else
+		link->spare = MIN(link->spare + 1, link->slot_count);
 }
 
 /* Returns how many events it filled: none for a repeat. */
@@ -292,6 +337,7 @@ static size_t make_event(struct comp_link *link, void *context, size_t len, int 
 	link->slot_failures[index] += !!error;
 	if (error && comp_link_is_connected(link))
 		link->down = true;
+	note_packet(link, len);
 	event->slot = link->slots + index * link->slot_stride;
 	return 1;
 }
@@ -302,13 +348,7 @@ size_t comp_link_poll(struct comp_link *link, struct comp_link_event *events)
 	size_t filled = 0;
 	ssize_t count;
 
-	if (link->idle_slots && !link->down) {
-		void *slot = link->idle_slots;
-
-		link->idle_slots = *(void **)slot;
-		repost(link, slot);
-	}
-
+	post_idle_slots(link, resting_count(link));
 	count = fi_cq_read(link->cq, entries, COMP_LINK_BATCH);
 	if (count == -FI_EAVAIL) {
 		struct fi_cq_err_entry failure = { 0 };

@@ -21,8 +21,11 @@ struct comp_link {
 	struct fid_mr *slots_mr;
 	size_t slot_size, slot_stride, slot_count;
 	uint8_t slot_failures[COMP_LINK_SLOTS_MAX];
-	void *idle_slots; /* not posted; each holds a pointer to the next */
-	bool slept;	  /* so the next event is seen as soon as it comes */
+	void *idle_slots; /* not posted, the latest first; each holds a pointer to the next */
+	size_t idle_count;
+	bool rests_slots;      /* a packet that finds none waits in its socket, at little cost */
+	size_t senders, spare; /* the slots that are then kept posted */
+	bool slept;	       /* so the next event is seen as soon as it comes */
 	bool polls_in_kernel;
 	/* Large packets move only while the sender polls: ofi_rxm over tcp has them fetched. */
 	bool stalls;
@@ -86,6 +89,8 @@ void comp_link_cancel(struct comp_link *link, void *context);
 /* Drives the provider below, and returns how many of the COMP_LINK_BATCH events it filled. */
 size_t comp_link_poll(struct comp_link *link, struct comp_link_event *events);
 void comp_link_repost(struct comp_link *link, void *slot);
+/* Each may stall in the middle of a packet, and so needs a slot of its own. */
+void comp_link_note_sender(struct comp_link *link);
 
 /* Whether wait_fd will announce the next event. */
 bool comp_link_may_sleep(struct comp_link *link);

@@ -46,6 +46,8 @@ struct faulty {
 
 /* The plug-in exports this as "faulty_put". It makes a packet arrive at a port. */
 typedef void faulty_put_fn(size_t port, const void *packet, size_t len);
+/* And this as "faulty_posted". It counts a port's untagged receives. */
+typedef size_t faulty_posted_fn(size_t port);
 
 /* splitmix64 */
 static inline uint64_t random_next(uint64_t *state)

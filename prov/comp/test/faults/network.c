@@ -178,6 +178,18 @@ void faulty_put(size_t port, const void *packet, size_t len)
 	arrive(port_at(port), &send)->bytes = gather(&send);
 }
 
+__attribute__((visibility("default"))) faulty_posted_fn faulty_posted;
+
+size_t faulty_posted(size_t port)
+{
+	const struct transfer *recv;
+	size_t count = 0;
+
+	TAILQ_FOREACH(recv, &port_at(port)->posted, entry)
+		count += !(recv->flags & FI_TAGGED);
+	return count;
+}
+
 static void carry(struct port *port, struct transfer *send)
 {
 	struct port *to = port_at(send->to);

@@ -248,6 +248,38 @@ static void dead_peers_give_their_buffers_back(void)
 	model_end();
 }
 
+/* Returns how many slots node 0 then has posted. */
+static size_t slots_after_messages(size_t from, size_t len)
+{
+	for (size_t i = 0; i < 64; i++) {
+		struct op *recv = post_receive(0, from, FI_TAGGED, 1, 0, len);
+
+		post_send(from, 0, FI_TAGGED, 1, len);
+		world_settle();
+		check(succeeded(recv));
+	}
+	return lower_posted(PORT_OF(0));
+}
+
+/* Every sender may stall in the middle of a packet, and a new one must still get through. */
+static void large_packets_leave_a_slot_for_each_sender_and_one_more(void)
+{
+	model_begin(raw);
+	check(slots_after_messages(1, 64 * KIB) == 2);
+	check(slots_after_messages(2, 64 * KIB) == 3);
+	check(slots_after_messages(1, 100) == 31);
+	check(slots_after_messages(1, 64 * KIB) == 3);
+	model_end();
+}
+
+/* Over verbs a packet that finds no slot is refused or copied. */
+static void other_providers_keep_all_slots(void)
+{
+	model_begin(raw);
+	check(slots_after_messages(1, 64 * KIB) == 31);
+	model_end();
+}
+
 static const struct CMUnitTest trials[] = {
 	TRIAL(last_tag_first, .seeds = 1),
 	TRIAL(killed_peer, .seeds = 12, .lower_name = "tcp"),
@@ -259,6 +291,9 @@ static const struct CMUnitTest trials[] = {
 	TRIAL(stalled_crowd_with_large_messages, .seeds = 4),
 	TRIAL(stalled_crowd_with_small_messages, .seeds = 1),
 	TRIAL(dead_peers_give_their_buffers_back, .seeds = 2, .lower_name = "tcp"),
+	TRIAL(large_packets_leave_a_slot_for_each_sender_and_one_more, .seeds = 1,
+	      .lower_name = "tcp"),
+	TRIAL(other_providers_keep_all_slots, .seeds = 1),
 };
 
 TRIALS_MAIN(trials)

@@ -25,6 +25,7 @@
 
 struct faulty *lower;
 faulty_put_fn *lower_put;
+faulty_posted_fn *lower_posted;
 struct node nodes[NODES];
 void (*world_listener)(size_t node, const struct fi_cq_err_entry *entry, fi_addr_t source);
 
@@ -87,7 +88,8 @@ void world_load(const char *lower_name)
 	check(plugin);
 	lower = dlsym(plugin, "faulty");
 	lower_put = (faulty_put_fn *)dlsym(plugin, "faulty_put");
-	check(lower && lower_put);
+	lower_posted = (faulty_posted_fn *)dlsym(plugin, "faulty_posted");
+	check(lower && lower_put && lower_posted);
 	setenv("FI_PROVIDER_PATH",
 	       BUILD_DIR "/prov/comp/.libs:" BUILD_DIR "/prov/comp/test/faults/.libs", 1);
 	snprintf(filter, sizeof(filter), "comp;%s", lower_name);

@@ -52,6 +52,7 @@ struct trial {
 
 extern struct faulty *lower;
 extern faulty_put_fn *lower_put;
+extern faulty_posted_fn *lower_posted;
 extern struct node nodes[NODES];
 /* Takes each completion. err is 0 for a success. */
 extern void (*world_listener)(size_t node, const struct fi_cq_err_entry *entry, fi_addr_t source);
