@@ -17,6 +17,11 @@
 
 #define RING_BYTES (16UL << 20)
 #define RING_MESSAGES_MIN 8
+/*
+ * Zen 3 copies several times more slowly to a place just after the source's within a page. Plain
+ * tcp's header would put every lone message there, which would flatter comp.
+ */
+#define SOURCE_OFFSET 1024
 
 static char *source, *target;
 static size_t message_bytes, ring_messages;
@@ -52,10 +57,11 @@ static void load(const char *path, size_t bytes)
 {
 	FILE *file = fopen(path, "rb");
 
-	source = malloc(bytes);
+	source = malloc(SOURCE_OFFSET + bytes);
 	target = malloc(bytes);
 	if (!file || !source || !target)
 		die(path, strerror(errno));
+	source += SOURCE_OFFSET;
 	for (size_t at = 0, got; at < bytes; at += got) {
 		rewind(file);
 		got = fread(source + at, 1, bytes - at, file);
