@@ -282,9 +282,12 @@ enum comp_codec_id comp_policy_trial(const struct comp_policy *policy,
 	return COMP_CODEC_NONE;
 }
 
-static double packet_delay(size_t chunk_len)
+/* What the packets of a transfer add to its time if its chunks of len are halved. */
+static double cost_of_halving(size_t len, size_t size)
 {
-	return chunk_len < CHEAP_CHUNK_MIN ? COMP_PACKET_COST : COMP_PACKET_COST / 3;
+	double each = len / 2 < CHEAP_CHUNK_MIN ? COMP_PACKET_COST : COMP_PACKET_COST / 3;
+
+	return each * (double)size / (double)len;
 }
 
 /*
@@ -301,9 +304,7 @@ size_t comp_policy_chunk_len(const struct comp_policy *policy, const struct comp
 	size_t len = COMP_CHUNK_MAX;
 
 	if (size > len && earlier < encode * (double)len) {
-		while (len > CHUNK_MIN && exposed * (double)len / 2 > packet_delay(len / 2) *
-									      (double)size /
-									      (double)len)
+		while (len > CHUNK_MIN && exposed * (double)len / 2 > cost_of_halving(len, size))
 			len /= 2;
 	}
 	return len;
