@@ -395,7 +395,7 @@ VEC_INLINE void vec_to_planes(vec_t *v, unsigned int size)
 		v[2 * i] = (vec_t)_mm256_permute2x128_si256(old[i], old[size / 2 + i], 0x20);
 		v[2 * i + 1] = (vec_t)_mm256_permute2x128_si256(old[i], old[size / 2 + i], 0x31);
 	}
-	if (size == 1)
+	if (size < 2)
 		return;
 	UNROLL
 	for (size_t i = 0; i < size; i++)
