@@ -11,16 +11,11 @@
 
 #define ENV_LIST "mca_base_env_list"
 
-/* What the user has set stands. */
-static void choose_libfabric(void)
-{
-	/* Without pml=cm, a provider that fails to open gives a silent run over ob1. */
-	setenv("OMPI_MCA_pml", "cm", 0);
-	setenv("OMPI_MCA_mtl", "ofi", 0);
-	/* Debian turns off pt2pt, 4.1's one-sided calls over cm, and Open MPI 5 lacks that name. */
-	setenv("OMPI_MCA_osc", "^ucx", 0);
-	setenv("MPIR_CVAR_CH4_NETMOD", "ofi", 0);
-}
+/*
+ * Open MPI's other ways between hosts. Most would share the traffic with ofi or outrank it, and
+ * tcp would take over in silence from a provider that fails to open.
+ */
+#define OTHER_NETWORKS "tcp,openib,uct,usnic,ugni,portals4"
 
 /* list may be NULL. */
 static char *with_fi_names(const char *list, const char *delimiter)
@@ -57,6 +52,62 @@ static char **mca_argument(char **command, const char *name)
 	return NULL;
 }
 
+static bool is_listed(const char *name, const char *list)
+{
+	char *item = format_text(",%s,", name), *items = format_text(",%s,", list);
+	bool found = strstr(items, item);
+
+	free(item);
+	free(items);
+	return found;
+}
+
+/* The user's list of btls, with ofi as its only network. One that excludes ofi by name stands. */
+static char *btls_with_ofi(const char *list)
+{
+	char *names, *rest, *kept;
+
+	if (!list || !*list)
+		return must(strdup("^" OTHER_NETWORKS));
+	if (*list == '^')
+		return is_listed("ofi", list + 1) ? must(strdup(list))
+						  : format_text("%s," OTHER_NETWORKS, list);
+	names = must(strdup(list));
+	kept = must(strdup("ofi"));
+	for (char *name = strtok_r(names, ",", &rest); name; name = strtok_r(NULL, ",", &rest)) {
+		char *shorter = kept;
+
+		if (is_listed(name, "ofi," OTHER_NETWORKS))
+			continue;
+		kept = format_text("%s,%s", shorter, name);
+		free(shorter);
+	}
+	free(names);
+	return kept;
+}
+
+/*
+ * pml ob1 keeps Open MPI's own shared memory, and 4.1's pml cm gives wrong results. These settings
+ * outrank the files of a site or a distribution, but leave the user's other variables alone.
+ */
+static void route_open_mpi(char **command)
+{
+	char **typed = mca_argument(command, "btl");
+	char *btls = btls_with_ofi(getenv("OMPI_MCA_btl"));
+
+	setenv("OMPI_MCA_btl", btls, 1);
+	free(btls);
+	if (typed)
+		*typed = btls_with_ofi(*typed);
+	/* By default btl ofi carries only one-sided calls. */
+	setenv("OMPI_MCA_btl_ofi_mode", "2", 0);
+	setenv("OMPI_MCA_pml", "ob1", 0);
+	/* A job's own list, such as ^ucx, may let cm compete. */
+	setenv("OMPI_MCA_pml_ob1_priority", "100", 0);
+	/* osc ucx would bypass comp. */
+	setenv("OMPI_MCA_osc", "^ucx", 0);
+}
+
 /*
  * Open MPI 4.1 refuses a job that has both mca_base_env_list and -x. So that list is extended only
  * if the job has one. Otherwise the names go in the one that stands for -x lines in a file.
@@ -81,7 +132,8 @@ static void forward_in_open_mpi_4(char **command)
 /* MPICH's launcher and srun pass on the whole environment by themselves. */
 void prepare_launchers(char **command)
 {
-	choose_libfabric();
+	setenv("MPIR_CVAR_CH4_NETMOD", "ofi", 0);
+	route_open_mpi(command);
 	forward_in_open_mpi_4(command);
 	extend("PMIX_MCA_pmdl_ompi_include_envars", "OMPI_*,OPAL_*", ",");
 }
