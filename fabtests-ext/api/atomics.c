@@ -3,6 +3,8 @@
 #include "harness/harness.h"
 
 #include <complex.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #define KEY 9
 #define CQ_DATA 0x1122334455667788
@@ -406,6 +408,63 @@ static void atomic_follows_a_write(void)
 	CHECK_EQ(((uint64_t *)job.shared)[last], old + 1);
 }
 
+/* fi_atomic(3) makes one actor of all instances of a domain. Here two serve the same memory. */
+static void two_targets_lose_no_update(void)
+{
+	enum {
+		ROUNDS = 100,
+		WINDOW = 32,
+		COUNT = 512
+	};
+	struct node *node = NODE(.caps = ALL_CAPS);
+	uint8_t *words = job.shared + job.arg;
+	uint64_t ones[COUNT], sum;
+	struct fid_mr *mr;
+
+	OK(fi_mr_reg(node->domain, words, sizeof(ones), REMOTE_ACCESS, 0, KEY, 0, &mr, NULL));
+	node_adopt(node, &mr->fid);
+	for (size_t i = 0; i < COUNT; i++)
+		ones[i] = 1;
+	barrier();
+	for (int round = 0; round < ROUNDS; round++) {
+		for (size_t i = 0; i < WINDOW; i++)
+			POST(fi_atomic(node->ep, ones, COUNT, NULL, node->other, 0, KEY, FI_UINT64,
+				       FI_SUM, &ones[i]));
+		for (size_t i = 0; i < WINDOW; i++)
+			AWAIT(&ones[i]);
+	}
+	barrier();
+	for (size_t i = 0; i < COUNT; i++) {
+		memcpy(&sum, words + i * sizeof(sum), sizeof(sum));
+		CHECK_EQ(sum, job.size * ROUNDS * WINDOW);
+	}
+}
+
+/* Only the first of three elements compares equal. A store to the others would be a crash. */
+static void untouched_elements_are_not_written(void)
+{
+	const size_t page = sysconf(_SC_PAGESIZE);
+	struct node *node = open_with_region();
+
+	if (job.rank == 1)
+		OK(mprotect(job.shared + page, page, PROT_READ));
+	barrier();
+	for (size_t i = 0; job.rank == 0 && i < ARRAY_SIZE(models); i++) {
+		struct request req = request_new(COMPARE, &models[i], FI_CSWAP);
+
+		req.count = 3;
+		req.offset = page - req.size;
+		models[i].set(job.shared + req.offset, 0);
+		for (size_t n = 0; n < req.count; n++) {
+			models[i].set(req.operand + n * req.size, 2);
+			models[i].set(req.compare + n * req.size, n > 0);
+		}
+		POST(submit(node, &req, BUFFER));
+		AWAIT(&req);
+		CHECK(models[i].equal(job.shared + req.offset, req.operand));
+	}
+}
+
 static const struct test_case cases[] = {
 	CASE_ARG(every_operation, PLAIN),
 	CASE_ARG(every_operation, FETCH),
@@ -414,6 +473,9 @@ static const struct test_case cases[] = {
 	CASE(inject_and_remote_data),
 	CASE(forbidden_access_fails_and_touches_nothing),
 	CASE(tickets_are_unique, .ranks = 3),
+	CASE_ARG(two_targets_lose_no_update, 0, .seconds = 120),
+	CASE_ARG(two_targets_lose_no_update, 3, .seconds = 120),
+	CASE(untouched_elements_are_not_written),
 	CASE(atomic_follows_a_write),
 	CASE(atomic_follows_a_write, .codec = "none"),
 };

@@ -97,6 +97,33 @@ static void rma_and_atomics_are_counted(void)
 	expect_counts((uint64_t[COUNTERS]){ [WRITE] = 3, [READ] = 2 });
 }
 
+/* fi_endpoint(3) counts these as reads. The region's counter counts them as modifications. */
+static void fetching_atomics_count_as_reads(void)
+{
+	struct fi_cntr_attr attr = { .events = FI_CNTR_EVENTS_COMP };
+	struct node *node = open_counted();
+	uint64_t *word = (uint64_t *)job.shared, one = 1, seven = 7, old[2];
+	struct fid_cntr *modified;
+	struct fid_mr *mr;
+
+	OK(fi_cntr_open(node->domain, &attr, &modified, NULL));
+	OK(fi_mr_reg(node->domain, word, sizeof(*word), REMOTE_ACCESS, 0, KEY, 0, &mr, NULL));
+	OK(fi_mr_bind(mr, &modified->fid, FI_REMOTE_WRITE));
+	barrier();
+	if (job.rank == 0) {
+		POST(fi_fetch_atomic(node->ep, &one, 1, NULL, &old[0], NULL, node->other, 0, KEY,
+				     FI_UINT64, FI_SUM, NULL));
+		POST(fi_compare_atomic(node->ep, &seven, 1, NULL, &one, NULL, &old[1], NULL,
+				       node->other, 0, KEY, FI_UINT64, FI_CSWAP, NULL));
+	}
+	expect_counts((uint64_t[COUNTERS]){
+		[READ] = job.rank ? 0 : 2, [REMOTE_READ] = job.rank ? 2 : 0 });
+	CHECK_EQ(*word, 7);
+	CHECK_EQ(fi_cntr_read(modified), job.rank ? 2 : 0);
+	OK(fi_close(&mr->fid));
+	OK(fi_close(&modified->fid));
+}
+
 static void failures_are_counted_apart(void)
 {
 	struct node *node = open_counted();
@@ -155,6 +182,7 @@ static const struct test_case cases[] = {
 	CASE(messages_are_counted, .connected = true),
 	CASE(rma_and_atomics_are_counted),
 	CASE(rma_and_atomics_are_counted, .codec = "none"),
+	CASE(fetching_atomics_count_as_reads),
 	CASE(failures_are_counted_apart),
 	CASE(failure_ends_a_wait),
 	CASE(set_add_and_time_out, .ranks = 1),

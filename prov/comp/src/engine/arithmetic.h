@@ -1,22 +1,24 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What the atomic operations compute, and which of them exist for each datatype. */
+/* Atomic operations: which of them exist for each datatype, and carrying them out. */
 #ifndef COMP_ARITHMETIC_H
 #define COMP_ARITHMETIC_H
 
 #include <rdma/fi_domain.h>
 #include <stdbool.h>
 
-#include "engine/wire.h"
+#include "engine/buffer.h"
+
+/* The most bytes of operands and values to compare with, together. */
+#define COMP_ATOMIC_MAX 4096
 
 static inline bool comp_atomic_compares(unsigned int op)
 {
 	return op >= FI_CSWAP && op <= FI_MSWAP;
 }
 
-/* An atomic fits one small packet, its values to compare with included. */
 static inline size_t comp_atomic_max_len(unsigned int op)
 {
-	return comp_atomic_compares(op) ? COMP_EAGER_MAX / 2 : COMP_EAGER_MAX;
+	return comp_atomic_compares(op) ? COMP_ATOMIC_MAX / 2 : COMP_ATOMIC_MAX;
 }
 
 bool comp_atomic_is_valid(unsigned int datatype, unsigned int op);
@@ -24,8 +26,19 @@ bool comp_atomic_is_valid(unsigned int datatype, unsigned int op);
 /* The rest need a valid datatype and op. */
 size_t comp_atomic_size(unsigned int datatype);
 
-/* Updates len bytes of values, at any alignment. Returns false if it left them all alone. */
-bool comp_atomic_apply(unsigned int datatype, unsigned int op, void *values, const void *operands,
-		       const void *compare, size_t len);
+/* Each array is in host memory, at any alignment, and as long as the target. */
+struct comp_atomic {
+	unsigned int datatype, op;
+	const void *operands; /* unused by FI_ATOMIC_READ */
+	const void *compare;  /* used only if the op compares */
+	void *old;	      /* receives the values from before; may be NULL */
+};
+
+/*
+ * The target holds whole elements, and at most comp_atomic_max_len() bytes. Each element is fetched
+ * and updated in one step, also against other threads and processes that call this, and is written
+ * only if it changes. Fails only if a device does, or for lack of a file descriptor.
+ */
+int comp_atomic_execute(const struct comp_atomic *atomic, const struct comp_buffer *target);
 
 #endif /* COMP_ARITHMETIC_H */

@@ -9,6 +9,9 @@
 #include "engine/receive.h"
 #include "engine/transmit.h"
 
+_Static_assert(COMP_ATOMIC_MAX <= COMP_EAGER_MAX,
+	       "an atomic and its reply are one small packet each");
+
 static size_t header_len(size_t range_count)
 {
 	return sizeof(struct comp_access) + range_count * sizeof(struct comp_range) +
@@ -204,25 +207,28 @@ bool comp_on_read(struct comp_peer *peer, const void *packet, size_t len)
 	return true;
 }
 
-/* Works on a copy, since the target may be scattered, misaligned or on a device. */
+/* The reply is made first, so that no update is left without one. The old values then fill it. */
 static int carry_out(struct comp_op *op, const struct comp_access *access, const char *operands)
 {
+	struct comp_atomic atomic = { .datatype = access->datatype,
+				      .op = access->op,
+				      .operands = operands,
+				      .compare = comp_atomic_compares(access->op)
+							 ? operands + op->size
+							 : NULL };
 	struct comp_packet *reply = NULL;
-	char *values = op->engine->scratch;
-	int ret = 0;
+	int ret;
 
 	if (access->hdr.flags & COMP_FLAG_FETCH) {
 		struct comp_plan plan = { .codec = comp_codec_by_id(COMP_CODEC_NONE),
 					  .len = op->size };
 
 		ret = comp_chunk_make(op, &plan, COMP_PKT_DATA, sizeof(struct comp_data), &reply);
+		if (ret)
+			return ret;
+		atomic.old = reply->data + sizeof(struct comp_data);
 	}
-	if (!ret && access->op != FI_ATOMIC_READ) {
-		ret = comp_buffer_read(&op->buffer, 0, values, op->size);
-		if (!ret && comp_atomic_apply(access->datatype, access->op, values, operands,
-					      operands + op->size, op->size))
-			ret = comp_buffer_write(&op->buffer, 0, values, op->size);
-	}
+	ret = comp_atomic_execute(&atomic, &op->buffer);
 	if (reply && ret) {
 		comp_peer_drop(reply, 0);
 	} else if (reply) {
@@ -240,14 +246,15 @@ bool comp_on_atomic(struct comp_peer *peer, const void *packet, size_t len)
 {
 	const struct comp_access *access = packet;
 	bool fetch = access->hdr.flags & COMP_FLAG_FETCH, reads_only = access->op == FI_ATOMIC_READ;
+	uint64_t directions = (fetch ? FI_REMOTE_READ : 0) | (reads_only ? 0 : FI_REMOTE_WRITE);
 	struct comp_payload payload;
 	struct comp_op *op;
 
 	if (!parse_request(access, len, &payload) || payload.codec->id != COMP_CODEC_NONE ||
 	    !comp_atomic_is_valid(access->datatype, access->op) || (reads_only && !fetch))
 		return false;
-	op = admit(peer, access, FI_ATOMIC | (reads_only ? FI_REMOTE_READ : FI_REMOTE_WRITE),
-		   (fetch ? FI_REMOTE_READ : 0) | (reads_only ? 0 : FI_REMOTE_WRITE));
+	/* With both, the endpoint counts a read, and the region a write. */
+	op = admit(peer, access, FI_ATOMIC | directions, directions);
 	if (!op)
 		return true;
 	if (op->size > comp_atomic_max_len(access->op) ||

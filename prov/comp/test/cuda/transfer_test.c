@@ -503,6 +503,30 @@ static void atomics(void)
 		OK(memcmp(buffer_get(&region), end, sizeof(end)));
 }
 
+static void atomic_writes_back_only_what_changed(void)
+{
+	enum {
+		COUNT = 256
+	};
+	const uint64_t zeros[COUNT] = { 0 }, add[COUNT] = { [5] = 1, [6] = 2, [COUNT - 1] = 3 };
+	struct node *node = gpu_node();
+	struct buffer region = expose(node, DEVICE, zeros, sizeof(zeros));
+
+	need_standin();
+	standin->bytes_copied = 0;
+	barrier();
+	if (job.rank == 0) {
+		POST(fi_atomic(node->ep, add, COUNT, NULL, node->other, 0, KEY, FI_UINT64, FI_SUM,
+			       node));
+		AWAIT(node);
+	}
+	barrier();
+	if (job.rank == 1) {
+		CHECK_EQ(standin->bytes_copied, sizeof(zeros) + 3 * sizeof(add[0]));
+		OK(memcmp(buffer_get(&region), add, sizeof(add)));
+	}
+}
+
 /* For write_then_read. */
 enum {
 	DEVICE_ON_DEVICE,
@@ -548,6 +572,7 @@ int main(int argc, char **argv)
 		CASE(writes_land_in_order),
 		CASE(region_closes_under_a_write),
 		CASE(atomics),
+		CASE(atomic_writes_back_only_what_changed),
 	};
 
 	return run_for_each_codec(argc, argv, cases, ARRAY_SIZE(cases));
