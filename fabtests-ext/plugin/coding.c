@@ -310,6 +310,7 @@ static void on_codec_threads(void)
 }
 
 static const uint8_t *described;
+static size_t next_offset;
 
 static size_t encode_described(const struct fi_comp_chunk *chunk)
 {
@@ -318,7 +319,9 @@ static size_t encode_described(const struct fi_comp_chunk *chunk)
 	CHECK(description && description->size == sizeof(*description));
 	CHECK(description->type == FI_COMP_INT64 && description->fields == 2);
 	CHECK(description->nx == 64 && description->ny == 8 && !description->error_bound);
-	CHECK_EQ(chunk->offset, (const uint8_t *)chunk->plain - described);
+	CHECK_EQ(chunk->offset, next_offset);
+	CHECK(!memcmp(chunk->plain, described + chunk->offset, chunk->plain_len));
+	next_offset += chunk->plain_len;
 	return plugin_encode(chunk);
 }
 
@@ -332,6 +335,7 @@ static void named_in_a_description(void)
 	calls->encode = encode_described;
 	plugin_add(calls);
 	described = source;
+	next_offset = skip;
 	OK(fi_comp_describe(source, MIB,
 			    DESCRIPTION(.type = FI_COMP_INT64, .fields = 2, .nx = 64, .ny = 8,
 					.codec = "one")));

@@ -39,7 +39,7 @@ static inline size_t comp_codec_encode(const struct comp_codec *codec,
 				       void *dst, size_t cap)
 {
 	if (codec->id >= COMP_CODEC_PLUGIN)
-		return comp_plugin_encode(codec, shape, src, len, dst, cap);
+		return comp_plugin_encode(codec, state, shape, src, len, dst, cap);
 	return comp_encode_shaped(codec, state, shape, src, len, dst, cap);
 }
 

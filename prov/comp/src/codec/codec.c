@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cache_line.h"
 #include "codec/plugin.h"
 #include "codec/state.h"
 
@@ -50,5 +51,15 @@ void comp_codec_state_free(struct comp_codec_state *state)
 	ZSTD_freeDCtx(state->zstd_decoder);
 	strong_work_free(state->strong);
 	free(state->grid);
+	free(state->snapshot);
 	free(state);
+}
+
+const void *codec_snapshot(struct comp_codec_state *state, const void *src, size_t len)
+{
+	if (!state->snapshot)
+		state->snapshot = aligned_alloc(CACHE_LINE, COMP_CHUNK_MAX);
+	if (!state->snapshot || len > COMP_CHUNK_MAX)
+		return NULL;
+	return len ? memcpy(state->snapshot, src, len) : state->snapshot;
 }

@@ -29,7 +29,10 @@ struct comp_codec_state;
 struct comp_codec {
 	const char *name;
 	enum comp_codec_id id;
-	/* Returns the coded length, or 0 if that would pass cap. Stays within dst[0, cap). */
+	/*
+	 * Returns the coded length, or 0 if that would pass cap. Stays within dst[0, cap). src may
+	 * change meanwhile: the chunk is still valid, and right wherever src did not change.
+	 */
 	size_t (*encode)(struct comp_codec_state *state, const void *src, size_t len, void *dst,
 			 size_t cap);
 	/*

@@ -31,7 +31,8 @@ const struct comp_codec comp_codec_none = { "none", COMP_CODEC_NONE, none_encode
 static size_t lz4_encode(struct comp_codec_state *state, const void *src, size_t len, void *dst,
 			 size_t cap)
 {
-	if (len > COMP_CHUNK_MAX)
+	src = codec_snapshot(state, src, len);
+	if (!src)
 		return 0;
 	return LZ4_compress_default(src, dst, (int)len, cap > INT_MAX ? INT_MAX : (int)cap);
 }
@@ -55,7 +56,8 @@ static size_t zstd_encode(struct comp_codec_state *state, const void *src, size_
 
 	if (!state->zstd_encoder)
 		state->zstd_encoder = ZSTD_createCCtx();
-	if (!state->zstd_encoder)
+	src = codec_snapshot(state, src, len);
+	if (!state->zstd_encoder || !src)
 		return 0;
 	ret = ZSTD_compressCCtx(state->zstd_encoder, dst, cap, src, len, state->zstd_level);
 	return ZSTD_isError(ret) ? 0 : ret;

@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "codec/catalog.h"
+#include "codec/state.h"
 #include "trim.h"
 
 _Static_assert(COMP_PLUGINS_MAX == 5, "a message and the man pages give this number");
@@ -131,17 +132,18 @@ void comp_plugin_describe(struct fi_comp_chunk *chunk, const struct comp_shape *
 	chunk->offset = shape->offset;
 }
 
-size_t comp_plugin_encode(const struct comp_codec *codec, const struct comp_shape *shape,
-			  const void *src, size_t len, void *dst, size_t cap)
+size_t comp_plugin_encode(const struct comp_codec *codec, struct comp_codec_state *state,
+			  const struct comp_shape *shape, const void *src, size_t len, void *dst,
+			  size_t cap)
 {
 	const struct comp_plugin *plugin = comp_plugin_of(codec->id);
 	struct fi_comp_chunk chunk = { .size = sizeof(chunk),
-				       .plain = (void *)src,
+				       .plain = (void *)codec_snapshot(state, src, len),
 				       .plain_len = len };
 	struct fi_comp_description description;
 	size_t coded_len;
 
-	if (!plugin || cap <= LABEL_SIZE)
+	if (!plugin || !chunk.plain || cap <= LABEL_SIZE)
 		return 0;
 	chunk.coded = (char *)dst + LABEL_SIZE;
 	chunk.coded_len = cap - LABEL_SIZE;

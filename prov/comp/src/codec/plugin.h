@@ -40,8 +40,9 @@ const struct comp_codec *comp_plugin_codec(unsigned int id);
 const struct comp_codec *comp_plugin_for_chunk(const void *coded, size_t len);
 
 /* For comp_codec_encode(). */
-size_t comp_plugin_encode(const struct comp_codec *codec, const struct comp_shape *shape,
-			  const void *src, size_t len, void *dst, size_t cap);
+size_t comp_plugin_encode(const struct comp_codec *codec, struct comp_codec_state *state,
+			  const struct comp_shape *shape, const void *src, size_t len, void *dst,
+			  size_t cap);
 /* Tells an encoder of a shape, which may be NULL. *room must last as long as the chunk. */
 void comp_plugin_describe(struct fi_comp_chunk *chunk, const struct comp_shape *shape,
 			  struct fi_comp_description *room);

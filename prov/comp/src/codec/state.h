@@ -17,7 +17,14 @@ struct comp_codec_state {
 	ZSTD_DCtx *zstd_decoder;
 	struct strong_work *strong;
 	struct grid_work *grid;
+	void *snapshot;
 };
+
+/*
+ * A copy of a chunk that holds still until the next call, for an encoder that reads a byte more
+ * than once. NULL if len is more than a chunk, or when out of memory.
+ */
+const void *codec_snapshot(struct comp_codec_state *state, const void *src, size_t len);
 
 void strong_work_free(struct strong_work *work);
 

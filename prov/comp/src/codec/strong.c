@@ -132,7 +132,8 @@ static size_t encode_planes(struct comp_codec_state *state, struct pack_mode mod
 	rest.fold = false;
 	for (size_t p = 0; p < mode.size; p++)
 		planes[p] = work->planes + p * count;
-	form->split(&rest, values, count, planes, &(struct pack_ahead){ values, values, 0 });
+	form->split(&rest, values, count, planes,
+		    &(struct pack_ahead){ .src = values, .dst = values });
 
 	pack_put_header(&mode, src, len, dst);
 	if (mode.zeros && !put_frame(state, work->bitmap, at.noise - at.bitmap, dst, cap, &pos))

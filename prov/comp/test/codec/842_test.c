@@ -46,8 +46,10 @@ static void check_decodes(const uint8_t *src, size_t len, const uint8_t *want, s
 
 static size_t round_trip(size_t len)
 {
-	size_t coded_len = comp_842_encode_chunk(NULL, plain, len, coded, ROOM);
+	struct comp_codec_state *state = comp_codec_state_new(1);
+	size_t coded_len = comp_842_encode_chunk(state, plain, len, coded, ROOM);
 
+	comp_codec_state_free(state);
 	check_decodes(coded, coded_len, plain, len);
 	return coded_len;
 }

@@ -6,6 +6,7 @@
 #include <stdbool.h>
 
 #include "codec/842/842.h"
+#include "codec/state.h"
 
 #define HASH_BITS 12
 /* An item, and the eight bytes that a store covers. */
@@ -144,18 +145,19 @@ static inline bool put_words(struct writer *out, const uint8_t *end, const uint8
 size_t comp_842_encode_chunk(struct comp_codec_state *state, const void *src, size_t len, void *dst,
 			     size_t cap)
 {
-	const uint8_t *plain = src, *start = dst, *end = start + cap;
+	const uint8_t *plain = codec_snapshot(state, src, len), *start = dst, *end = start + cap;
 	struct writer out = { .at = dst };
 	size_t tail = len % 8;
 
-	if (!len || cap < ITEM_ROOM || (len >= 8 && !put_words(&out, end, plain, len / 8)) ||
-	    end - out.at < 2 * ITEM_ROOM)
+	if (!plain || !len || cap < ITEM_ROOM ||
+	    (len >= 8 && !put_words(&out, end, plain, len / 8)) || end - out.at < 2 * ITEM_ROOM)
 		return 0;
 	if (tail)
 		put(&out, OP_TAIL << OP_TAIL_BITS | tail, OP_BITS + OP_TAIL_BITS);
 	for (size_t at = len - tail; at < len; at++)
 		put(&out, plain[at], 8);
-	put(&out, (uint64_t)OP_END << OP_CRC_BITS | comp_842_crc(src, len), OP_BITS + OP_CRC_BITS);
+	put(&out, (uint64_t)OP_END << OP_CRC_BITS | comp_842_crc(plain, len),
+	    OP_BITS + OP_CRC_BITS);
 	memset(out.at + 1, 0, 7);
 	return padded_842(8 * (out.at - start) + out.count);
 }

@@ -123,8 +123,10 @@ static const uint8_t *residuals_of(const struct encoder *enc, struct grid_mode *
 	for (unsigned int axis = 0; axis < GRID_AXES; axis++) {
 		if (!mode->orders[axis])
 			continue;
-		grid_differ(enc->form, axis_of(mode, axis), values, residuals, enc->len);
-		values = residuals;
+		/* Each value is read again to predict others, so it must hold still. */
+		if (values != residuals)
+			values = memcpy(residuals, values, enc->len);
+		grid_differ(enc->form, axis_of(mode, axis), residuals, residuals, enc->len);
 	}
 	return values;
 }

@@ -53,7 +53,7 @@ VEC_INLINE size_t quantise_sized(uint32_t knee, const uint8_t *src, uint8_t *dst
 	size_t pos = 0;
 
 	for (; pos + VEC_BYTES <= len; pos += VEC_BYTES) {
-		vec_t vec = vec_load(src + pos);
+		vec_t vec = vec_load_once(src + pos);
 
 		fetch(src + pos + STORE_LEAD, VEC_BYTES);
 		vec_store(dst + pos, BY_FLOAT(size, QUANTISE, vec, knee));

@@ -79,26 +79,30 @@ void pack_get_edges(const struct pack_mode *mode, const uint8_t *src, uint8_t *d
 /* Whether a plane that was taken for noise still looks like it. */
 static bool still_noise(const struct pack_form *form, const uint8_t *plane, size_t count)
 {
-	struct pack_ahead none = { plane, plane, 0 };
+	struct pack_ahead none = { .src = plane, .dst = plane };
 	uint8_t kind;
 
 	return count >= PACK_SEGMENT && form->classify(plane + count - PACK_SEGMENT, PACK_SEGMENT,
 						       &kind, &none) == PACK_SEGMENT;
 }
 
-/* Only the first segment is copied, to give it a history. The others have one where they lie. */
-static void split_behind_lead(const struct pack_form *form, struct pack_work *work,
-			      struct pack_mode *mode, const uint8_t *src, size_t count,
-			      uint8_t *const planes[], struct pack_ahead *ahead)
+/*
+ * A split that is not in place loads a value again to predict the next ones, so it needs a copy
+ * that holds still. Only the first segment is copied here. It copies the rest as it goes, at less
+ * cost.
+ */
+static const uint8_t *start_copy(const struct pack_form *form, struct pack_work *work,
+				 struct pack_mode *mode, const uint8_t *src, size_t count,
+				 struct pack_ahead *ahead)
 {
-	uint8_t *lead = work->values + PACK_HISTORY, *later[PACK_SIZE_MAX];
+	const size_t lead = (size_t)PACK_SEGMENT * mode->size;
+	uint8_t *values = work->values + PACK_HISTORY;
 
-	pack_gather(form, mode, src, PACK_SEGMENT, NULL, lead);
-	form->split(mode, lead, PACK_SEGMENT, planes, ahead);
-	for (size_t p = 0; p < mode->size; p++)
-		later[p] = planes[p] + PACK_SEGMENT;
-	form->split(mode, src + mode->skip + (size_t)PACK_SEGMENT * mode->size,
-		    count - PACK_SEGMENT, later, ahead);
+	pack_gather(form, mode, src, PACK_SEGMENT, NULL, values);
+	ahead->copy.from = src + mode->skip + lead;
+	ahead->copy.to = values + lead;
+	ahead->copy.len = count * mode->size - lead;
+	return values;
 }
 
 size_t pack_block_encode(const struct pack_form *form, struct pack_work *work,
@@ -110,8 +114,10 @@ size_t pack_block_encode(const struct pack_form *form, struct pack_work *work,
 	size_t lens[PACK_SIZE_MAX] = { 0 }, count, segments, bodies = 0, trusted = mode->noise;
 	struct pack_cursor cursor = { .end = dst + len - 1 };
 	/* Only split sees the noise, so it takes the share of those planes. */
-	struct pack_ahead ahead = { src + len, dst + len / 2,
-				    CACHE_LINE * trusted >> pack_size_log(mode->size) };
+	struct pack_ahead ahead = { .src = src + len,
+				    .dst = dst + len / 2,
+				    .split_step =
+					    CACHE_LINE * trusted >> pack_size_log(mode->size) };
 	bool needs_history = mode->order && !form->splits_in_place, copied;
 	struct pack_layout at;
 
@@ -123,22 +129,21 @@ size_t pack_block_encode(const struct pack_form *form, struct pack_work *work,
 		count = pack_gather(form, mode, src, at.elements, dst + at.bitmap,
 				    work->values + PACK_HISTORY);
 		values = work->values + PACK_HISTORY;
-		rest.base = mode->base;
 		rest.fold = false;
 	} else {
 		count = at.elements;
-		if (mode->order)
-			rest.base = mode->base = pack_value_at(values, mode->size, mode->fold);
+		if (needs_history)
+			values = start_copy(form, work, mode, src, count, &ahead);
+		else if (mode->order)
+			mode->base = pack_value_at(values, mode->size, mode->fold);
 	}
+	rest.base = mode->base;
 	segments = pack_segments(count);
 
 	noise = dst + at.noise;
 	for (size_t p = 0; p < mode->size; p++)
 		planes[p] = p < trusted ? noise + p * count : work_plane(work, mode, p);
-	if (needs_history && !copied)
-		split_behind_lead(form, work, &rest, src, count, planes, &ahead);
-	else
-		form->split(&rest, values, count, planes, &ahead);
+	form->split(&rest, values, count, planes, &ahead);
 
 	kinds = noise + trusted * count;
 	for (size_t p = trusted; p < mode->size; p++) {

@@ -45,6 +45,15 @@ struct pack_ahead {
 	const uint8_t *src;
 	const uint8_t *dst;
 	size_t split_step; /* for each cache line of values */
+	/*
+	 * Values of this block that split has yet to fetch: whole segments, from the second on.
+	 * Only for orders above 0, in a form that does not split in place.
+	 */
+	struct {
+		const uint8_t *from;
+		uint8_t *to;
+		size_t len;
+	} copy;
 };
 
 /* The share of classify, and that of put, for each segment. */
@@ -60,7 +69,7 @@ struct pack_axis {
 struct pack_form {
 	const char *name;
 	bool (*usable)(void);
-	/* split needs no history and folds at any order, so it can read the caller's buffer. */
+	/* split loads each value once and folds at any order, so it can read the source. */
 	bool splits_in_place;
 
 	/*
@@ -70,7 +79,7 @@ struct pack_form {
 	void (*weigh)(const struct pack_mode *mode, const struct pack_sample *sample,
 		      uint16_t weights[8]);
 
-	/* Elements to values: drops zeros and folds. Returns the count. Exact in src. */
+	/* Elements to values: drops zeros and folds. Returns the count. Reads src once, exactly. */
 	size_t (*gather)(const struct pack_mode *mode, const uint8_t *src, size_t elements,
 			 uint8_t *bitmap, uint8_t *values);
 	/*
@@ -137,6 +146,15 @@ static inline uint64_t pack_load(const uint8_t *src, unsigned int size)
 		memcpy(&u64, src, sizeof(u64));
 		return u64;
 	}
+}
+
+/* For memory that may be changing: the compiler cannot load it again for a second use. */
+static inline uint64_t pack_load_once(const uint8_t *src, unsigned int size)
+{
+	uint64_t value = pack_load(src, size);
+
+	__asm__("" : "+r"(value));
+	return value;
 }
 
 static inline uint64_t pack_value_at(const uint8_t *at, unsigned int size, bool fold)

@@ -69,8 +69,10 @@ STAGE_INLINE size_t gather_sized(struct pack_mode mode, const uint8_t *src, size
 	if (mode.zeros)
 		memset(bitmap, 0, (elements + 7) / 8);
 	for (size_t i = 0; i < elements; i++) {
-		uint64_t value = value_at(&mode, src + i * size, size);
+		uint64_t value = pack_load_once(src + i * size, size);
 
+		if (mode.fold)
+			value = pack_fold(value, size);
 		store(values + count * size, value, size);
 		count += !mode.zeros || value;
 		if (mode.zeros)
@@ -100,6 +102,8 @@ STAGE_INLINE void split_sized(struct pack_mode mode, const uint8_t *values, size
 static void scalar_split(const struct pack_mode *mode, const uint8_t *values, size_t count,
 			 uint8_t *const planes[], struct pack_ahead *ahead)
 {
+	if (ahead->copy.len)
+		memcpy(ahead->copy.to, ahead->copy.from, ahead->copy.len);
 	WITH_SIZE(mode->size, split_sized, *mode, values, count, planes);
 }
 
@@ -334,7 +338,7 @@ STAGE_INLINE void quantise_sized(uint32_t knee, const uint8_t *src, uint8_t *dst
 				 unsigned int size)
 {
 	for (size_t pos = 0; pos < len; pos += size)
-		store(dst + pos, grid_quantise(pack_load(src + pos, size), knee, size), size);
+		store(dst + pos, grid_quantise(pack_load_once(src + pos, size), knee, size), size);
 }
 
 static void scalar_quantise(unsigned int size, uint32_t knee, const uint8_t *src, uint8_t *dst,

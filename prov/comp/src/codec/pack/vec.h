@@ -64,6 +64,12 @@ VEC_INLINE vec_t vec_load(const uint8_t *src)
 	return *(const vec_unaligned_t *)src;
 }
 
+/* As pack_load_once(). */
+VEC_INLINE vec_t vec_load_once(const uint8_t *src)
+{
+	return *(const volatile vec_unaligned_t *)src;
+}
+
 VEC_INLINE void vec_store(uint8_t *dst, vec_t vec)
 {
 	*(vec_unaligned_t *)dst = vec;

@@ -71,7 +71,7 @@ VEC_INLINE uint8_t *gather_step(const uint8_t *src, uint8_t *bitmap, uint8_t *va
 
 	UNROLL
 	for (size_t i = 0; i < step_vecs(size); i++) {
-		vec_t vec = vec_load(src + i * VEC_BYTES);
+		vec_t vec = vec_load_once(src + i * VEC_BYTES);
 		uint64_t kept;
 
 		if (fold)
@@ -132,7 +132,7 @@ VEC_STAGE size_t vec_gather(const struct pack_mode *mode, const uint8_t *src, si
 VEC_INLINE vec_t next_digits(const uint8_t *at, vec_t *before, size_t lag, bool fold,
 			     unsigned int size, unsigned int order)
 {
-	vec_t vec = vec_load(at);
+	vec_t vec = vec_load_once(at);
 
 	if (fold)
 		vec = vec_fold(vec, size);
@@ -153,7 +153,7 @@ VEC_INLINE vec_t next_digits(const uint8_t *at, vec_t *before, size_t lag, bool 
 
 	UNROLL
 	for (size_t back = 0; back <= order; back++)
-		v[back] = vec_load(at - back * lag);
+		v[back] = order ? vec_load(at - back * lag) : vec_load_once(at);
 	if (fold)
 		v[0] = vec_fold(v[0], size);
 	return digits_of(v, before[0], size, order);
@@ -175,6 +175,15 @@ VEC_INLINE void split_all(const struct pack_mode *mode, const uint8_t *values, s
 	for (size_t first = 0; first < count; first += VEC_BYTES) {
 		vec_t digits[PACK_SIZE_MAX];
 
+		/* A segment ahead, so that the stores have landed when their values are loaded. */
+		if (!VEC_SLIDES && order && first * size < next.copy.len) {
+			UNROLL
+			for (size_t i = 0; i < size; i++) {
+				size_t pos = first * size + i * VEC_BYTES;
+
+				vec_store(next.copy.to + pos, vec_load_once(next.copy.from + pos));
+			}
+		}
 		UNROLL
 		for (size_t i = 0; i < size; i++) {
 			size_t pos = first * size + i * VEC_BYTES;
@@ -196,7 +205,8 @@ VEC_INLINE void split_all(const struct pack_mode *mode, const uint8_t *values, s
 		for (size_t p = 0; p < size; p++)
 			vec_store(to[p] + first, digits[p]);
 	}
-	*ahead = next;
+	ahead->src = next.src;
+	ahead->dst = next.dst;
 }
 
 VEC_INLINE void split_sized(const struct pack_mode *mode, const uint8_t *values, size_t count,
