@@ -93,10 +93,12 @@ int comp_stream_create(CUstream *stream)
 
 static unsigned int stages_allowed(void)
 {
-	size_t fixed = sizeof(struct comp_pinned) + COMP_LANES * COMP_GATE_BYTES;
+	size_t fixed = sizeof(struct comp_pinned) + COMP_LANES * COMP_GATE_BYTES + COMP_CHUNK_MAX;
 	size_t room = staging_limit > fixed ? staging_limit - fixed : 0;
 	size_t count = room / (COMP_CHUNK_MAX + COMP_SCRATCH_SIZE);
 
+	if (count > COMP_RUNNING_MAX)
+		count = (room - COMP_RUNNING_MAX * COMP_SCRATCH_SIZE) / COMP_CHUNK_MAX;
 	return count ? MIN(count, STAGES_MAX) : 1;
 }
 
@@ -306,8 +308,8 @@ int comp_device_of(const void *ptr, struct comp_device **device)
 /* Copies go through pinned memory, because the driver may serialise those from pageable memory. */
 int comp_bounce_read(struct comp_device *device, void *host, CUdeviceptr src, size_t len)
 {
-	for (size_t done = 0; done < len; done += COMP_CHUNK_MAX) {
-		size_t part = MIN(len - done, COMP_CHUNK_MAX);
+	for (size_t done = 0; done < len; done += COMP_BOUNCE_SIZE) {
+		size_t part = MIN(len - done, COMP_BOUNCE_SIZE);
 		int ret = COMP_CUDA(cuMemcpyDtoHAsync, device->pinned->bounce, src + done, part,
 				    device->direct);
 
@@ -324,8 +326,8 @@ int comp_bounce_write(struct comp_device *device, CUdeviceptr dst, const void *h
 {
 	int ret = 0;
 
-	for (size_t done = 0; !ret && done < len; done += COMP_CHUNK_MAX) {
-		size_t part = MIN(len - done, COMP_CHUNK_MAX);
+	for (size_t done = 0; !ret && done < len; done += COMP_BOUNCE_SIZE) {
+		size_t part = MIN(len - done, COMP_BOUNCE_SIZE);
 
 		memcpy(device->pinned->bounce, (const char *)host + done, part);
 		ret = COMP_CUDA(cuMemcpyHtoDAsync, dst + done, device->pinned->bounce, part,

@@ -14,11 +14,14 @@
 
 #define COMP_LANES 4
 #define COMP_LANE_TASKS 16
+/* Only a running task needs scratch. */
+#define COMP_RUNNING_MAX ((size_t)COMP_LANES * COMP_LANE_TASKS)
+#define COMP_BOUNCE_SIZE (COMP_CHUNK_MAX / 2)
 #define COMP_GATE_BYTES COMP_GATE_SIZE(COMP_LANE_TASKS)
 
 /*
  * With a kernel:  QUEUED -> RUNNING -> CODED
- * A plug-in's:    PLUGGED, which becomes COPYING when the chunk did not shrink
+ * A plug-in's:    PLUGGED, which becomes COPYING when the chunk did not shrink or was declined
  * Without:        COPYING
  * QUEUED and RUNNING become RETURNED, then COPYING, when the kernel cannot run; so does CODED when
  * the chunk did not shrink. RUNNING becomes FAILED when the context does.
@@ -38,6 +41,7 @@ struct comp_stage {
 	TAILQ_ENTRY(comp_stage) link; /* in the device's free list or queue */
 	enum comp_stage_state state;
 	bool encode;
+	bool declined; /* by a plug-in's device function */
 	enum comp_kernel_id kernel;
 	struct comp_task task;
 	struct comp_lane *lane;
@@ -64,7 +68,7 @@ struct comp_lane {
 /* Pinned memory, which kernels reach at the same address. */
 struct comp_pinned {
 	struct comp_task tasks[COMP_LANES][COMP_LANE_TASKS];
-	_Alignas(4096) uint8_t bounce[COMP_CHUNK_MAX];
+	_Alignas(4096) uint8_t bounce[COMP_BOUNCE_SIZE];
 	uint8_t slots[][COMP_CHUNK_MAX];
 };
 
@@ -95,6 +99,7 @@ struct comp_device {
 	_Atomic enum comp_kernels_state kernels;
 	CUfunction functions[COMP_KERNEL_COUNT];
 	CUdeviceptr scratch;
+	CUdeviceptr snapshot; /* of a plug-in's source, or 0; may exist without usable kernels */
 	struct comp_lane lanes[COMP_LANES];
 
 	uint8_t spare[COMP_CHUNK_MAX];
@@ -125,7 +130,7 @@ void comp_lanes_progress(struct comp_device *device, struct comp_stage *stage);
 
 /* Returns -FI_EINPROGRESS, or -FI_ENOSYS if no device function of a plug-in takes the job. */
 int comp_plugged_start(struct comp_device *device, struct comp_job *job);
-/* As comp_device_poll(), but a chunk that did not shrink gives -FI_ETOOSMALL. */
+/* As comp_device_poll(), or -FI_ETOOSMALL if the chunk did not shrink, or -FI_ENOSYS as above. */
 int comp_plugged_finish(struct comp_job *job);
 
 #endif /* COMP_CONTEXT_H */

@@ -49,7 +49,8 @@ int comp_device_write(struct comp_device *device, void *dst, const void *host, s
 
 /*
  * Start a job, or return -FI_EAGAIN while staging is full. A decode has copied job->coded by the
- * time it returns. Jobs are independent and may finish in any order.
+ * time it returns. Jobs are independent and may finish in any order. An encode's source may change
+ * meanwhile: the chunk is still valid, and right wherever the source did not change.
  */
 int comp_device_encode(struct comp_device *device, struct comp_job *job);
 int comp_device_decode(struct comp_device *device, struct comp_job *job);

@@ -32,6 +32,7 @@
 	X(cuMemHostGetDevicePointer) \
 	X(cuMemHostRegister) \
 	X(cuMemHostUnregister) \
+	X(cuMemcpyDtoDAsync) \
 	X(cuMemcpyDtoHAsync) \
 	X(cuMemcpyHtoDAsync) \
 	X(cuModuleGetFunction) \

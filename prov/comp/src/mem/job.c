@@ -85,9 +85,10 @@ static int plugged_finish(struct comp_device *device, struct comp_job *job)
 {
 	int ret = comp_plugged_finish(job);
 
-	if (ret != -FI_ETOOSMALL)
+	if (ret == -FI_ETOOSMALL)
+		job->codec = COMP_CODEC_NONE;
+	else if (ret != -FI_ENOSYS)
 		return ret;
-	job->codec = COMP_CODEC_NONE;
 	return copy_start(device, job, NULL);
 }
 

@@ -141,6 +141,17 @@ static int lane_launch(struct comp_device *device, struct comp_lane *lane, enum 
 	return 0;
 }
 
+/* Scratch belongs to the stages or to the places in the lanes, whichever are fewer. */
+static CUdeviceptr scratch_for(const struct comp_device *device, const struct comp_lane *lane,
+			       const struct comp_stage *stage)
+{
+	size_t index = stage - device->stages;
+
+	if (device->stage_count > COMP_RUNNING_MAX)
+		index = (lane - device->lanes) * COMP_LANE_TASKS + lane->count;
+	return device->scratch + index * COMP_SCRATCH_SIZE;
+}
+
 /* Gives an idle lane the oldest queued job and those that need the same kernel. */
 static void lane_fill(struct comp_device *device, struct comp_lane *lane)
 {
@@ -154,8 +165,7 @@ static void lane_fill(struct comp_device *device, struct comp_lane *lane)
 		TAILQ_REMOVE(&device->queue, stage, link);
 		stage->state = COMP_STAGE_RUNNING;
 		stage->lane = lane;
-		stage->task.scratch =
-			device->scratch + (stage - device->stages) * COMP_SCRATCH_SIZE;
+		stage->task.scratch = scratch_for(device, lane, stage);
 		lane_tasks(device, lane)[lane->count] = stage->task;
 		lane->stages[lane->count++] = stage;
 	}

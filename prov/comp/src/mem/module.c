@@ -5,6 +5,7 @@
  */
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -20,10 +21,16 @@ static atomic_int loaders;
 /* Nothing is undone on failure: freeing would wait for kernels, and it happens once a context. */
 static int load(struct comp_device *device)
 {
-	size_t scratch_size = device->stage_count * (size_t)COMP_SCRATCH_SIZE;
+	size_t scratch_size = MIN(device->stage_count, COMP_RUNNING_MAX) * COMP_SCRATCH_SIZE;
 	CUmodule module;
-	int ret = COMP_CUDA(cuModuleLoadData, &module, comp_kernels_image);
+	CUdeviceptr snapshot = 0;
+	/* The smallest pool has no room for this, and the CPU then encodes for plug-ins. */
+	int ret = device->stage_count > 1 ? COMP_CUDA(cuMemAlloc, &snapshot, COMP_CHUNK_MAX) : 0;
 
+	if (ret)
+		return ret;
+	device->snapshot = snapshot;
+	ret = COMP_CUDA(cuModuleLoadData, &module, comp_kernels_image);
 	/* Looking a function up also loads it, which its first launch would otherwise do. */
 	for (int i = 0; !ret && i < COMP_KERNEL_COUNT; i++)
 		ret = COMP_CUDA(cuModuleGetFunction, &device->functions[i], module,

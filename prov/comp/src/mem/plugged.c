@@ -20,7 +20,8 @@ static bool queue_work(struct comp_device *device, const struct comp_job *job,
 	const struct comp_stage *stage = job->stage;
 	size_t len = stage->encode ? job->plain_len - 1 : job->coded_len;
 	struct fi_comp_chunk chunk = { .size = sizeof(chunk),
-				       .plain = job->plain,
+				       .plain = stage->encode ? (void *)device->snapshot
+							      : job->plain,
 				       .plain_len = job->plain_len,
 				       .coded = stage->pinned,
 				       .coded_len = len - LABEL_SIZE,
@@ -40,6 +41,16 @@ static bool queue_work(struct comp_device *device, const struct comp_job *job,
 	return !calls->device_decode(&chunk);
 }
 
+/* The source may change under a plug-in's kernel. Jobs run in turn, so one buffer serves all. */
+static bool queue_snapshot(struct comp_device *device, const struct comp_job *job)
+{
+	if (!comp_kernels_ready(device) && device->kernels != COMP_KERNELS_UNUSABLE)
+		return false;
+	return device->snapshot &&
+	       !COMP_CUDA(cuMemcpyDtoDAsync, device->snapshot, (CUdeviceptr)job->plain,
+			  job->plain_len, device->plugged);
+}
+
 int comp_plugged_start(struct comp_device *device, struct comp_job *job)
 {
 	const struct comp_plugin *plugin = comp_plugin_of(job->codec);
@@ -51,7 +62,11 @@ int comp_plugged_start(struct comp_device *device, struct comp_job *job)
 	/* On a stream of its own, a plug-in that waits for room cannot hold up our copies. */
 	if (!device->plugged && comp_stream_create(&device->plugged))
 		return -FI_ENOSYS;
-	if (!queue_work(device, job, &plugin->calls))
+	if (stage->encode && !queue_snapshot(device, job))
+		return -FI_ENOSYS;
+	stage->declined = !queue_work(device, job, &plugin->calls);
+	/* An encode has its copy to wait for, even so. */
+	if (stage->declined && !stage->encode)
 		return -FI_ENOSYS;
 	ret = COMP_CUDA(cuEventRecord, stage->copied, device->plugged);
 	if (ret) {
@@ -73,6 +88,8 @@ int comp_plugged_finish(struct comp_job *job)
 		return -FI_EINPROGRESS;
 	if (status != CUDA_SUCCESS)
 		return comp_cuda_check(status, "cuEventQuery");
+	if (stage->declined)
+		return -FI_ENOSYS;
 	result = *result_of(stage);
 	job->by_kernel = true;
 	if (!stage->encode)

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <sys/param.h>
 
+#include "../codec/churn.h"
 #include "../codec/fields.h"
 #include "../codec/support.h"
 #include "codec/grid/plan.h"
@@ -247,6 +248,40 @@ static void reads_stay_inside(void)
 	}
 }
 
+/* The application rewrites scattered words of the buffer for as long as the kernel runs. */
+static void changing_source_spoils_no_other_word(void)
+{
+	const size_t len = 8 * PACK_BLOCK + 1003;
+	const struct comp_shape shape = { .type = COMP_TYPE_F64,
+					  .nx = 50,
+					  .bound = job.arg == COMP_CODEC_LOSSY ? 1e-3 : 0 };
+	uint8_t *data = buf_new(len), *got = buf_new(len);
+
+	start();
+	field_fill(&shape, data, len);
+	for (size_t at = 1000; job.arg == COMP_CODEC_LZ4 && at < len; at++)
+		data[at] = data[at - 1000];
+	for (unsigned int changes = 0, offset = 0; changes < 100; offset++) {
+		struct buffer src = buffer_new(DEVICE, offset % 16, data, len);
+		struct comp_job work = encode_job(job.arg, &src);
+		int ret;
+
+		work.shape = shape;
+		memcpy(got, data, len);
+		OK(comp_device_encode(device_of(&src), &work));
+		while ((ret = comp_device_poll(device_of(&src), &work)) == -FI_EINPROGRESS) {
+			churn_once(got, len, changes++);
+			buffer_put(&src, got);
+		}
+		OK(ret);
+		CHECK(work.by_kernel || !standin);
+		CHECK_EQ(work.codec, job.arg);
+		OK(host_decode(&work, got));
+		churn_mask(got, data, len);
+		CHECK(shape.bound ? within_bound(&shape, data, got, len) : !memcmp(data, got, len));
+	}
+}
+
 int main(int argc, char **argv)
 {
 	static const struct test_case cases[] = {
@@ -260,6 +295,10 @@ int main(int argc, char **argv)
 		SOLO(damaged_chunks),
 		SOLO(what_cannot_shrink_goes_raw),
 		SOLO(reads_stay_inside),
+		SOLO_ARG(changing_source_spoils_no_other_word, COMP_CODEC_PACK),
+		SOLO_ARG(changing_source_spoils_no_other_word, COMP_CODEC_LZ4),
+		SOLO_ARG(changing_source_spoils_no_other_word, COMP_CODEC_GRID),
+		SOLO_ARG(changing_source_spoils_no_other_word, COMP_CODEC_LOSSY),
 	};
 
 	return run_cases(argc, argv, cases, ARRAY_SIZE(cases));

@@ -133,6 +133,36 @@ static void goes_raw(void)
 	CHECK(job.rank || on_device);
 }
 
+static struct buffer source, noise;
+
+/* Changes the application's buffer at the last moment before the kernel reads the chunk. */
+static int encode_after_a_change(const struct fi_comp_chunk *chunk)
+{
+	CU(cuMemcpyDtoDAsync, (CUdeviceptr)source.ptr, (CUdeviceptr)noise.ptr, source.len,
+	   chunk->stream);
+	return device_encode(chunk);
+}
+
+static void kernel_reads_a_copy(void)
+{
+	struct node *node;
+	struct fi_comp_plugin *calls = plugin_calls("runs");
+
+	calls->device_encode = encode_after_a_change;
+	plugin_add(calls);
+	node = gpu_node();
+	encoder = user_kernel("user_encode");
+	if (job.rank == 1) {
+		finish_recv(start_recv(node, MEDIUM, TAG), MEDIUM, 1);
+		return;
+	}
+	source = buffer_of_data(DEVICE, 0, MEDIUM, 1);
+	noise = buffer_of_data(DEVICE, 0, MEDIUM, NOISE);
+	send_buffer(node, &source, TAG);
+	AWAIT(source.ptr);
+	BUFFER_VERIFY(&source, NOISE);
+}
+
 static void fail_to_carry(struct node *node, int error)
 {
 	struct buffer buffer = buffer_of_data(job.rank ? DEVICE : HOST, 0, CHUNKS, job.rank);
@@ -162,11 +192,17 @@ static void receiver_lacks_it(void)
 int main(int argc, char **argv)
 {
 	static const struct test_case cases[] = {
-		RUNS(between_devices, WORKS),	 RUNS(between_devices, ABSENT),
-		RUNS(between_devices, DECLINES), RUNS(between_host_and_device, WORKS),
-		RUNS(goes_raw, WORKS),		 RUNS(goes_raw, LEAVES_NO_RESULT),
-		RUNS(goes_raw, CLAIMS_TOO_MUCH), RUNS(decoder_fails, LEAVES_NO_RESULT),
-		RUNS(receiver_lacks_it, WORKS),	 RUNS(beside_a_kernel_queue, WORKS),
+		RUNS(between_devices, WORKS),
+		RUNS(between_devices, ABSENT),
+		RUNS(between_devices, DECLINES),
+		RUNS(between_host_and_device, WORKS),
+		RUNS(goes_raw, WORKS),
+		RUNS(goes_raw, LEAVES_NO_RESULT),
+		RUNS(goes_raw, CLAIMS_TOO_MUCH),
+		RUNS(decoder_fails, LEAVES_NO_RESULT),
+		RUNS(receiver_lacks_it, WORKS),
+		RUNS(beside_a_kernel_queue, WORKS),
+		RUNS(kernel_reads_a_copy, WORKS),
 	};
 
 	return run_for_each_codec(argc, argv, cases, ARRAY_SIZE(cases));

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * Encodes grid and lossy. The first pieces of a task each try one pair of orders on a sample. The
- * rest take the cheapest pair, and each works out the residuals of one block for pack.
+ * rest take the cheapest pair, and each works out the residuals of one block for pack. A value is
+ * read again to predict others, so the trials also take a snapshot, which the blocks read.
  */
 #include "codec/cuda/pack_encode.cuh"
 
@@ -49,9 +50,9 @@ struct window {
 };
 
 /* Puts their residuals in sh.plain. */
-DEVICE void fill(pack::encoder &sh, const comp_task &task, const grid_mode &mode, const window &w)
+DEVICE void fill(pack::encoder &sh, const u8 *plain, const grid_mode &mode, const window &w)
 {
-	const u8 *elements = at<const u8>(task.plain) + mode.skip;
+	const u8 *elements = plain + mode.skip;
 
 	pack::with_type(mode.size, [&](auto type) {
 		using T = decltype(type);
@@ -108,6 +109,13 @@ DEVICE bool start_trial(const comp_launch &launch, const piece &p, const grid_la
 
 	set_orders(mode, p.index);
 	w.first = grid_lead_in(&highest);
+	if (w.first) {
+		take_snapshot(p.task, p.index * pack::THREADS + threadIdx.x,
+			      COMP_GRID_TRIALS * pack::THREADS);
+		/* The price tells the blocks that this share is in place. */
+		__threadfence();
+		__syncthreads();
+	}
 	w.count = min(parts.count - w.first, (u32)PACK_BLOCK / mode.size);
 	w.gap = (parts.count - w.first - w.count) / PACK_ROWS;
 	if (w.first && mode.orders[0] <= highest.orders[0] && mode.orders[1] <= highest.orders[1])
@@ -122,6 +130,8 @@ DEVICE bool start_block(const comp_launch &launch, const piece &p, const grid_la
 	if (block.index >= pack_blocks(block.chunk_len))
 		return false;
 	set_orders(mode, cheapest_trial(launch, p));
+	__threadfence();
+	__syncwarp();
 	if (block.index == 0)
 		put_header(p.task, mode, parts);
 	w = { block.index * PACK_BLOCK / mode.size, pack::len_of(block) / mode.size, 0 };
@@ -149,7 +159,8 @@ DEVICE void encode(const comp_launch &launch, const piece &p, pack::encoder &sh)
 	const bool searches =
 		is_trial || pack::must_search(block.index, grid_lead_in(&mode) * mode.size);
 
-	fill(sh, p.task, mode, w);
+	fill(sh, !is_trial && grid_lead_in(&mode) ? snapshot_of(p.task) : at<u8>(p.task.plain),
+	     mode, w);
 	if (searches) {
 		__syncthreads();
 		cost = pack::search(sh, sh.plain.bytes, w.count * mode.size, mode.size, 0, found);

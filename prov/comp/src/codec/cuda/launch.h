@@ -8,8 +8,9 @@
 
 #include "codec/grid/plan.h"
 
-/* Device memory that a task may use. */
-#define COMP_SCRATCH_SIZE (COMP_CHUNK_MAX + 2048)
+/* Device memory that a task may use: a half for its work, and one for a snapshot of its source. */
+#define COMP_SCRATCH_HALF (COMP_CHUNK_MAX + 2048)
+#define COMP_SCRATCH_SIZE (2 * (size_t)COMP_SCRATCH_HALF)
 
 /* One chunk. All addresses are ones that the device can reach. */
 struct comp_task {

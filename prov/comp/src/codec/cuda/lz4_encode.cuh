@@ -11,7 +11,7 @@ namespace lz4_encoder
 
 constexpr u32 WARPS = COMP_LZ4_ENCODE_THREADS / 32;
 constexpr u32 SEGMENT = COMP_CHUNK_MAX / WARPS;
-constexpr u32 BODY_MAX = COMP_SCRATCH_SIZE / WARPS;
+constexpr u32 BODY_MAX = COMP_SCRATCH_HALF / WARPS;
 constexpr u32 HISTORY = 2048; /* of the segment before, which matches may refer to */
 constexpr u32 TABLE = 1504;   /* as many entries as fit in shared memory */
 
@@ -159,11 +159,13 @@ DEVICE void encode_segment(const u8 *src, u32 len, u16 *table, u8 *body, segment
 /* Returns the coded length, or 0 if it would not fit. */
 DEVICE u32 encode(const comp_task &task, shared &sh)
 {
-	const u8 *src = at<const u8>(task.plain);
+	const u8 *src = snapshot_of(task);
 	u8 *dst = at<u8>(task.coded);
 	u8 *body = at<u8>(task.scratch) + warp_id() * BODY_MAX;
 	segment seg;
 
+	take_snapshot(task, threadIdx.x, COMP_LZ4_ENCODE_THREADS);
+	__syncthreads();
 	encode_segment(src, task.plain_len, sh.tables[warp_id()], body, seg);
 	if (lane_id() == 0)
 		sh.segments[warp_id()] = seg;

@@ -97,6 +97,31 @@ DEVICE void warp_copy(u8 *__restrict__ dst, const u8 *__restrict__ src, u32 len)
 		dst[tail + lane_id()] = src[tail + lane_id()];
 }
 
+/*
+ * The source may change under a kernel, so one that reads a byte twice reads this copy of it, which
+ * is aligned alike.
+ */
+DEVICE u8 *snapshot_of(const comp_task &task)
+{
+	return at<u8>(task.scratch + COMP_SCRATCH_HALF + task.plain % 16);
+}
+
+/* So many threads, numbered from 0, fill the snapshot together. */
+DEVICE void take_snapshot(const comp_task &task, u32 thread, u32 threads)
+{
+	const u8 *__restrict__ src = at<const u8>(task.plain);
+	u8 *__restrict__ dst = snapshot_of(task);
+	const u32 head = min((0 - (u32)task.plain) % 16, task.plain_len);
+	const u32 tail = head + (task.plain_len - head) / 16 * 16;
+	const u32 odd = thread < head ? thread : tail + thread - head;
+
+#pragma unroll 4
+	for (u32 i = head + 16 * thread; i < tail; i += 16 * threads)
+		*reinterpret_cast<uint4 *>(dst + i) = *reinterpret_cast<const uint4 *>(src + i);
+	if (odd < task.plain_len)
+		dst[odd] = src[odd];
+}
+
 /* The work that a thread block has drawn. */
 struct piece {
 	comp_task task;

@@ -115,7 +115,7 @@ static void put_tasks(CUdeviceptr plain)
 			.coded = coded + i * CODED_ROOM,
 			.scratch = scratch + i * COMP_SCRATCH_SIZE,
 			.plain_len = COMP_CHUNK_MAX,
-			.coded_len = tasks_encode ? COMP_SCRATCH_SIZE : tasks[i].result,
+			.coded_len = tasks_encode ? COMP_SCRATCH_HALF : tasks[i].result,
 			.codec = job.arg,
 			.mode = grid_plan_of(&shape, job.arg, COMP_CHUNK_MAX).mode,
 		};
