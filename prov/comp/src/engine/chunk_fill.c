@@ -180,9 +180,10 @@ int comp_chunk_make(struct comp_op *op, const struct comp_plan *plan, enum comp_
 	struct comp_segment source = comp_buffer_at(&op->buffer, op->offset);
 	bool framed = op->flags & FI_COMP_FRAME && plan->len;
 	bool whole = !framed && source.len >= plan->len, bulk = plan->len > COMP_EAGER_MAX;
-	bool in_place = whole && (plan->codec->id == COMP_CODEC_NONE || !comp_op_is_live(op));
+	/* The source may change, and a checksum must be of the very bytes that the codec saw. */
+	bool in_place = whole && !engine->settings.checksum;
 	bool on_host = in_place && !source.device;
-	bool on_device = in_place && source.device && bulk && !engine->settings.checksum;
+	bool on_device = in_place && source.device && bulk;
 	bool lent = bulk && on_host && plan->codec->id == COMP_CODEC_NONE && may_lend_memory(op);
 	struct comp_packet *packet =
 		comp_peer_packet(op->peer, comp_pool_for(engine, header_len, lent ? 0 : plan->len),
@@ -197,8 +198,7 @@ int comp_chunk_make(struct comp_op *op, const struct comp_plan *plan, enum comp_
 	ret = on_device ? fill_from_device(plan, &source, packet) : 0;
 	if (framed)
 		ret = fill_from_frame(op, plan, packet);
-	else if (on_host && !engine->settings.checksum &&
-		 comp_chunk_suits_workers(engine, plan->codec, plan->len))
+	else if (on_host && comp_chunk_suits_workers(engine, plan->codec, plan->len))
 		fill_by_worker(plan, source.base, packet);
 	/* Staging that others hold may never come free, so without its own the CPU steps in. */
 	else if (!on_device || (ret == -FI_EAGAIN && TAILQ_EMPTY(&op->peer->outbox)))

@@ -70,15 +70,6 @@ static inline bool comp_op_is_mine(const struct comp_op *op)
 	return op->flags & (FI_SEND | FI_READ | FI_WRITE);
 }
 
-/*
- * Whether its source may change meanwhile, as a region being read may. A codec must then work on
- * a copy: it loads a value more than once, and a change would spoil the values after it too.
- */
-static inline bool comp_op_is_live(const struct comp_op *op)
-{
-	return op->flags & FI_REMOTE_READ;
-}
-
 int comp_op_new(struct comp_engine *engine, uint64_t flags, struct comp_op **op);
 /* Returns -FI_EAGAIN at the limit of open operations. */
 int comp_op_from_request(struct comp_engine *engine, const struct comp_request *request,

@@ -99,11 +99,8 @@ static void look_at(struct comp_op *op, const char *data, size_t len)
 	if (comp_policy_wants_sample(policy, &engine->host_costs))
 		comp_policy_note_fraction(policy, COMP_CODEC_PACK, len,
 					  comp_pack_estimate(data, len), 0);
-	if (trial.codec->id == COMP_CODEC_NONE)
-		return;
-	if (comp_op_is_live(op))
-		data = memcpy(engine->scratch + TRIAL_LEN, data, trial.len);
-	comp_plan_encode(op, &trial, data, engine->scratch);
+	if (trial.codec->id != COMP_CODEC_NONE)
+		comp_plan_encode(op, &trial, data, engine->scratch);
 }
 
 /* `raw` is the plan for a whole chunk with no codec. */
@@ -112,8 +109,7 @@ static struct comp_plan plan_adaptive(struct comp_op *op, const struct comp_segm
 {
 	struct comp_engine *engine = op->engine;
 	struct comp_policy *policy = &op->peer->policy;
-	bool by_kernel = source->device && !comp_op_is_live(op);
-	struct comp_costs *costs = by_kernel ? &engine->device_costs : &engine->host_costs;
+	struct comp_costs *costs = source->device ? &engine->device_costs : &engine->host_costs;
 	size_t left = op->limit - op->offset;
 	int64_t now = comp_now();
 	struct comp_plan plan = raw;

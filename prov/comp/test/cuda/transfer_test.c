@@ -423,6 +423,23 @@ static void write_then_read(void)
 		VERIFY(after + offsets[i], lengths[i], i);
 }
 
+static void kernels_code_the_reply_to_a_read(void)
+{
+	struct node *node = gpu_node();
+	uint8_t *in = buf_new(LARGE);
+
+	need_standin();
+	expose(node, DEVICE, data_new(LARGE, 1), LARGE);
+	if (job.rank == 0) {
+		post_read(node, in, LARGE, 0, KEY, 0);
+		AWAIT(in);
+		VERIFY(in, LARGE, 1);
+	}
+	barrier();
+	CHECK_EQ(standin->launches > 0, job.rank == 1);
+	CHECK_LT(standin->bytes_copied, LARGE / 10.0);
+}
+
 /* The small write needs no kernel, and must still land last. */
 static void writes_land_in_order(void)
 {
@@ -569,6 +586,8 @@ int main(int argc, char **argv)
 		CASE_ARG(write_then_read, HOST_ON_DEVICE),
 		CASE_ARG(write_then_read, DEVICE_ON_HOST),
 		CASE_ARG(write_then_read, DEVICE_ON_DEVICE, .shm = true),
+		CASE(kernels_code_the_reply_to_a_read, .codec = "pack"),
+		CASE(kernels_code_the_reply_to_a_read, .codec = "lz4"),
 		CASE(writes_land_in_order),
 		CASE(region_closes_under_a_write),
 		CASE(atomics),
