@@ -7,6 +7,8 @@
 #define LEN ((size_t)300007)
 #define ROUNDS 20
 #define CHANGES 300
+/* pack is quick, and open to harm only between two nearby loads of a word. */
+#define PACK_CHANGES 30000
 
 enum way {
 	PLAINLY,
@@ -59,6 +61,7 @@ static void check_route(struct node *node, enum route route)
 {
 	uint8_t *want = steps_new(), *buf = steps_new();
 	uint64_t before = bytes_by(node, job.test->codec);
+	unsigned int changes = strcmp(job.test->codec, "pack") ? CHANGES : PACK_CHANGES;
 	bool more = true;
 
 	source = buf;
@@ -69,7 +72,7 @@ static void check_route(struct node *node, enum route route)
 			wipe(buf, LEN);
 		carry(node, route, buf);
 		if (job.rank == 0) {
-			more = round < ROUNDS || churn_count() < CHANGES;
+			more = round < ROUNDS || churn_count() < changes;
 			oob_send(1, &more, sizeof(more));
 		} else {
 			churn_mask(buf, want, LEN);

@@ -16,7 +16,9 @@
 static timer_t timer;
 static uint8_t *_Atomic churned;
 static size_t churned_len;
-static atomic_uint count;
+/* Rounds go on from one start to the next, since a repeated round would change nothing. */
+static atomic_uint rounds;
+static unsigned int rounds_at_start;
 
 void churn_once(uint8_t *buf, size_t len, unsigned int round)
 {
@@ -37,17 +39,17 @@ void churn_mask(uint8_t *dst, const uint8_t *src, size_t len)
 }
 
 /* The pause starts afresh each time, so a slow handler cannot starve the program. */
-static void arm(void)
+static void arm(long pause_ns)
 {
-	timer_settime(timer, 0, &(struct itimerspec){ .it_value.tv_nsec = PAUSE_NS }, NULL);
+	timer_settime(timer, 0, &(struct itimerspec){ .it_value.tv_nsec = pause_ns }, NULL);
 }
 
 static void on_timer(int signal)
 {
 	if (!churned)
 		return;
-	churn_once(churned, churned_len, count++);
-	arm();
+	churn_once(churned, churned_len, rounds++);
+	arm(PAUSE_NS);
 }
 
 void churn_start(uint8_t *buf, size_t len)
@@ -57,10 +59,11 @@ void churn_start(uint8_t *buf, size_t len)
 
 	if (sigaction(SIGUSR2, &action, NULL) || timer_create(CLOCK_MONOTONIC, &event, &timer))
 		abort();
-	count = 0;
+	rounds_at_start = rounds;
 	churned_len = len;
 	churned = buf;
-	arm();
+	/* A fast encoder sees only the first change, which must be able to fall anywhere in it. */
+	arm(1 + random() % PAUSE_NS);
 }
 
 void churn_stop(void)
@@ -71,5 +74,5 @@ void churn_stop(void)
 
 unsigned int churn_count(void)
 {
-	return count;
+	return rounds - rounds_at_start;
 }
