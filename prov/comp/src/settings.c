@@ -13,6 +13,7 @@
 
 #include "codec/catalog.h"
 #include "log.h"
+#include "stats/file.h"
 #include "trim.h"
 
 #define PREFIX "FI_OFI_COMP_"
@@ -266,6 +267,9 @@ int comp_settings_read(struct comp_settings *settings)
 		ret = read_codec(&settings->codec);
 	for (size_t i = 0; i < NUMBER_COUNT && !ret; i++)
 		ret = read_number(&numbers[i], settings);
+	if (ret)
+		comp_stats_file_note_failure(comp_settings_stats_folder(),
+					     "a setting of FI_OFI_COMP_* is not valid there");
 	return ret;
 }
 

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -57,6 +58,26 @@ static json_t *number_from(const char *variable)
 	return value >= 0 && value <= INT_MAX && end != text && !*end ? json_integer(value) : NULL;
 }
 
+/* A copy of a file keeps it, whatever the copy is called. */
+static json_t *new_id(void)
+{
+	uint64_t random;
+
+	return getentropy(&random, sizeof(random)) ? NULL : json_sprintf("%016" PRIx64, random);
+}
+
+static json_t *slurm_step(void)
+{
+	json_t *job = number_from("SLURM_JOB_ID"), *step = number_from("SLURM_STEP_ID");
+	json_t *name = NULL;
+
+	if (job && step)
+		name = json_sprintf("%lld.%lld", json_integer_value(job), json_integer_value(step));
+	json_decref(job);
+	json_decref(step);
+	return name;
+}
+
 json_t *comp_stats_file_header(void)
 {
 	/* Slurm's come last, since a launcher that it started hands them down to every rank. */
@@ -74,9 +95,9 @@ json_t *comp_stats_file_header(void)
 		rank = number_from(launchers[i].rank);
 		ranks = rank ? number_from(launchers[i].ranks) : NULL;
 	}
-	return json_pack("{ss si ss si so* so*}", "format", COMP_RECORD_FORMAT, "version",
-			 COMP_RECORD_VERSION, "host", host_name(host), "pid", getpid(), "rank",
-			 rank, "ranks", ranks);
+	return json_pack("{ss si ss si so* so* so* so*}", "format", COMP_RECORD_FORMAT, "version",
+			 COMP_RECORD_VERSION, "host", host_name(host), "pid", getpid(), "id",
+			 new_id(), "rank", rank, "ranks", ranks, "slurm_step", slurm_step());
 }
 
 static int write_new(const char *path, const json_t *record)
@@ -106,4 +127,21 @@ int comp_stats_file_write(const char *path, const json_t *record)
 		unlink(draft);
 	free(draft);
 	return ret;
+}
+
+void comp_stats_file_note_failure(const char *setting, const char *cause)
+{
+	static atomic_flag noted = ATOMIC_FLAG_INIT;
+	json_t *record;
+	char *path;
+
+	if (!setting || atomic_flag_test_and_set(&noted))
+		return;
+	path = comp_stats_file_name(setting);
+	record = comp_stats_file_header();
+	if (path && !json_object_update_new(record, json_pack("{ss ss}", "format",
+							      COMP_FAILURE_FORMAT, "cause", cause)))
+		comp_stats_file_write(path, record);
+	json_decref(record);
+	free(path);
 }

@@ -14,4 +14,7 @@ json_t *comp_stats_file_header(void);
 /* A reader sees the old record or the new one, never a part. Returns 0 or a negative errno. */
 int comp_stats_file_write(const char *path, const json_t *record);
 
+/* Leaves a file that says why this process could not use comp, once. setting may be NULL. */
+void comp_stats_file_note_failure(const char *setting, const char *cause);
+
 #endif /* COMP_STATS_FILE_H */

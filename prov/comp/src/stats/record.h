@@ -7,6 +7,8 @@
 #include <stdbool.h>
 
 #define COMP_RECORD_FORMAT "fi_comp statistics"
+/* That of the file which a process leaves if comp has nothing to offer it. */
+#define COMP_FAILURE_FORMAT "fi_comp failure"
 /* Raised only when a key goes or changes its meaning. Readers pass over keys that are new. */
 #define COMP_RECORD_VERSION 1
 
