@@ -8,6 +8,7 @@
 
 #include "engine/engine.h"
 #include "fid/choice.h"
+#include "fid/interfaces.h"
 #include "fid/names.h"
 #include "link/private_flags.h"
 #include "log.h"
@@ -269,6 +270,15 @@ struct query {
 	struct fi_info **tail;
 };
 
+static bool leaves_interface_open(const struct query *query)
+{
+	const struct fi_info *hints = query->hints;
+	struct wishes wish = wishes_of(hints);
+
+	return !query->node && !query->service && !wish.domain->name && !wish.fabric->name &&
+	       !(hints && (hints->src_addr || hints->dest_addr));
+}
+
 static int add_entries(struct query *query, const struct comp_choice *choice, enum fi_ep_type type)
 {
 	struct wishes wish = wishes_of(query->hints);
@@ -281,6 +291,8 @@ static int add_entries(struct query *query, const struct comp_choice *choice, en
 	if (comp_lower_getinfo(&choice->route, type, query->node, query->service, query->flags,
 			       query->hints, &list))
 		return 0;
+	if (leaves_interface_open(query))
+		comp_interfaces_arrange(&choice->route, &list);
 	for (struct fi_info *lower = list; lower && !ret; lower = lower->next) {
 		if (!is_wanted(lower, list, &wish))
 			continue;
@@ -325,6 +337,8 @@ int comp_getinfo(uint32_t version, const char *node, const char *service, uint64
 		if (!ret && !list)
 			comp_explain_no_core(&choices[i].route);
 	}
+	if (!ret && !list && leaves_interface_open(&query))
+		comp_interfaces_explain_none(&choices[count - 1].route);
 	if (ret || !list) {
 		fi_freeinfo(list);
 		return ret ? ret : -FI_ENODATA;
