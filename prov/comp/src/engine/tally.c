@@ -2,9 +2,11 @@
 /* Why bytes went raw, and an engine's counts in the form of docs/statistics.md. */
 #include "engine/tally.h"
 
+#include <string.h>
 #include <sys/param.h>
 
 #include "engine/peer.h"
+#include "stats/host.h"
 
 #define PEERS_MAX 16
 /* Data that pack leaves longer than this is to blame for going raw, and the link is not. */
@@ -135,19 +137,54 @@ static json_t *describe_peers(const struct comp_engine *engine)
 	return peers;
 }
 
+/* By address and not by route: a peer may have left its shared memory, or never have had any. */
+static json_t *describe_network(const struct comp_engine *engine, const struct ifaddrs *interfaces)
+{
+	const struct comp_peer *peer;
+	json_int_t plain = 0, wire = 0;
+
+	TAILQ_FOREACH(peer, &engine->peers, entry) {
+		if (comp_host_keeps(interfaces, engine->name.bytes, peer->name.bytes))
+			continue;
+		plain += (json_int_t)peer->plain_sent;
+		wire += (json_int_t)peer->wire_sent;
+	}
+	return json_pack("{sI sI}", "plain_bytes", plain, "wire_bytes", wire);
+}
+
+/* Any of tcp's domains serves any address, so only the address tells its interface. */
+static json_t *describe_interface(const struct comp_engine *engine,
+				  const struct ifaddrs *interfaces)
+{
+	const struct comp_lower *lower = engine->link.lower;
+	const char *name = lower->info->domain_attr->name;
+
+	if (!strncmp(lower->name, "tcp", strlen("tcp")))
+		name = comp_host_interface(interfaces, engine->name.bytes);
+	return name ? json_pack("{si}", name, 1) : NULL;
+}
+
 json_t *comp_tally_describe(const struct comp_engine *engine)
 {
 	const struct fi_comp_stats *stats = &engine->stats;
 	const struct comp_tally *tally = engine->tally;
+	struct ifaddrs *interfaces;
+	json_t *record;
 
-	return json_pack("{s{s{si} so so so} so}", "totals", "endpoints", engine->link.lower->name,
-			 1, "sent",
-			 describe_side(&tally->sent, stats->tx_plain_bytes, stats->tx_wire_bytes,
-				       stats->tx_shm_bytes),
-			 "received",
-			 describe_side(&tally->received, stats->rx_plain_bytes,
-				       stats->rx_wire_bytes, stats->rx_shm_bytes),
-			 "raw_bytes", describe_raw(engine), "peers", describe_peers(engine));
+	if (getifaddrs(&interfaces))
+		interfaces = NULL;
+	record = json_pack("{s{s{si} so* so so so so} so}", "totals", "endpoints",
+			   engine->link.lower->name, 1, "interfaces",
+			   describe_interface(engine, interfaces), "network",
+			   describe_network(engine, interfaces), "sent",
+			   describe_side(&tally->sent, stats->tx_plain_bytes, stats->tx_wire_bytes,
+					 stats->tx_shm_bytes),
+			   "received",
+			   describe_side(&tally->received, stats->rx_plain_bytes,
+					 stats->rx_wire_bytes, stats->rx_shm_bytes),
+			   "raw_bytes", describe_raw(engine), "peers", describe_peers(engine));
+	freeifaddrs(interfaces);
+	return record;
 }
 
 /* Pools never shrink, so only the unexpected messages need a peak of their own. */
