@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* fi_comp check: whether comp works on this host, and what to do if it does not. */
-#include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,7 +9,6 @@
 #include "trial.h"
 
 #define DO_NOT_USE "Do not use comp on this host, and report this output"
-#define SEE_LOG "FI_LOG_LEVEL=warn shows what libfabric and comp have to say"
 
 static void tell(json_t *result, const char *label, const char *key, const char *text)
 {
@@ -31,46 +29,18 @@ static bool fail(json_t *result, char *problem, const char *advice)
 	return false;
 }
 
-/* libfabric passes over a plug-in that it cannot load, and does not say why. */
 static bool check_files(json_t *result, const char *folder)
 {
-	static const char *const files[] = { "libcomp-fi.so", "libcomp-relay-fi.so" };
-	char version[16];
+	char version[16], *problem;
 
 	tell(result, "provider folder", "provider_folder", folder);
-	for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
-		char *path = format_text("%s/%s", folder, files[i]);
-		void *library = dlopen(path, RTLD_NOW);
-
-		free(path);
-		if (!library || !find_libfabric(library))
-			return fail(result, format_text("cannot load %s", dlerror()),
-				    "Install the library that is named, or install comp again");
-	}
+	problem = load_provider(folder);
+	if (problem)
+		return fail(result, problem, ADVICE_TO_LOAD);
 	snprintf(version, sizeof(version), "%u.%u", FI_MAJOR(libfabric.version()),
 		 FI_MINOR(libfabric.version()));
 	tell(result, "libfabric", "libfabric", version);
 	return true;
-}
-
-static const char *advice_for(int error)
-{
-	const char *provider = getenv("FI_PROVIDER");
-
-	if (error == -FI_ENODATA && provider && strstr(provider, "verbs"))
-		return "If a line above names a setting, correct it. Otherwise see that "
-		       "'ibv_devinfo' shows an active port with an IP address, or use --over tcp";
-	if (error == -FI_ENODATA)
-		return "If a line above names a setting, correct it. Otherwise see that "
-		       "'fi_info -p tcp' lists an interface, and that FI_TCP_IFACE is right";
-	if (error == -FI_ENOMEM)
-		return "Raise 'ulimit -l' for verbs, or lower FI_OFI_COMP_MAX_MEMORY";
-	if (error == -FI_EMFILE)
-		return "Raise 'ulimit -n'";
-	if (error == -FI_ETIMEDOUT || error == -FI_ECONNREFUSED)
-		return "See that no firewall blocks the interface, or choose another with "
-		       "FI_TCP_IFACE or FI_VERBS_IFACE";
-	return SEE_LOG;
 }
 
 static bool fail_call(json_t *result, const char *subject, const char *step, int error)
@@ -146,7 +116,7 @@ static void check_codec(json_t *result, const struct comp_codec *codec, bool on_
 				  ", all raw; test it on its own data with 'fi_comp bench'");
 		else
 			fail(result, format_text("%s: the codec shrank none of the data", subject),
-			     SEE_LOG);
+			     ADVICE_TO_LOG);
 		break;
 	}
 	free(subject);
@@ -188,7 +158,7 @@ static void check_gpu(json_t *result)
 
 static void check_all(json_t *result, const char *lower)
 {
-	const char *advice, *folder = select_provider(lower, &advice);
+	const char *advice, *folder = select_provider(lower, NULL, &advice);
 
 	tell(result, "comp", "comp", PACKAGE_VERSION);
 	tell(result, "vector path", "vector_path", comp_pack_isa());

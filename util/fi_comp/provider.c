@@ -81,13 +81,12 @@ static void name_provider(const char *lower)
 	free(name);
 }
 
-const char *select_provider(const char *lower, const char **advice)
+static const char *put_on_path(const char **advice)
 {
 	const char *path = getenv("FI_PROVIDER_PATH");
 	static char *folder;
 	char *longer;
 
-	name_provider(lower);
 	folder = path ? find_on_path(path) : NULL;
 	if (folder)
 		return folder;
@@ -104,5 +103,19 @@ const char *select_provider(const char *lower, const char **advice)
 	longer = path && *path ? format_text("%s:%s", path, folder) : format_text("%s", folder);
 	setenv("FI_PROVIDER_PATH", longer, 1);
 	free(longer);
+	return folder;
+}
+
+const char *select_provider(const char *lower, const json_t *words, const char **advice)
+{
+	char *intel_plugins = find_intel_plugins(words);
+	const char *folder = put_on_path(advice);
+
+	if (intel_plugins)
+		adopt_intel_provider();
+	name_provider(lower);
+	if (intel_plugins && folder)
+		load_beside_intel_plugins(intel_plugins, folder);
+	free(intel_plugins);
 	return folder;
 }

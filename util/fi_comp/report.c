@@ -31,39 +31,71 @@ void name_skipped_files(const json_t *summary)
 		    printable(text_of(file, "reason")));
 }
 
+static void print_keys(FILE *file, const char *joint, json_t *object)
+{
+	const char *key;
+	json_t *unused;
+
+	json_object_foreach(object, key, unused) {
+		fprintf(file, "%s%s", joint, printable(key));
+		joint = " and ";
+	}
+}
+
 static void print_who(FILE *file, const char *lead, const json_t *summary)
 {
 	double processes = number_of(summary, "processes"), hosts = number_of(summary, "hosts");
-	const char *lower, *joint = " over ";
-	json_t *count;
+	json_t *interfaces = member(member(summary, "totals"), "interfaces");
 
 	fprintf(file, "%s%.0f process%s on %.0f host%s used comp", lead, processes,
 		plural(processes, "es"), hosts, plural(hosts, "s"));
-	json_object_foreach(member(member(summary, "totals"), "endpoints"), lower, count) {
-		fprintf(file, "%s%s", joint, printable(lower));
-		joint = " and ";
-	}
+	print_keys(file, " over ", member(member(summary, "totals"), "endpoints"));
+	print_keys(file, json_object_size(interfaces) == 1 ? ", interface " : ", interfaces ",
+		   interfaces);
 	fputc('\n', file);
 }
 
-static void print_saving(FILE *file, const char *lead, const json_t *totals)
+/* Does not end the line. */
+static void print_sent(FILE *file, double plain, double wire)
 {
-	double plain = number_of(member(totals, "sent"), "plain_bytes");
-	double wire = number_of(member(totals, "sent"), "wire_bytes");
-	double shared = number_of(member(totals, "sent"), "shared_memory_bytes");
-
+	fprintf(file, "sent %s as %s", bytes_text(plain), bytes_text(wire));
 	if (wire < plain)
-		fprintf(file, "%ssent %s as %s: saved %s (%.0f%%), ratio %.2f\n", lead,
-			bytes_text(plain), bytes_text(wire), bytes_text(plain - wire),
-			percent(plain - wire, plain), ratio(plain, wire));
+		fprintf(file, ": saved %s (%.0f%%)", bytes_text(plain - wire),
+			percent(plain - wire, plain));
 	else
-		fprintf(file, "%ssent %s as %s, headers included: saved nothing\n", lead,
-			bytes_text(plain), bytes_text(wire));
+		fputs(", headers included: saved nothing", file);
+}
+
+static void print_network(FILE *file, const char *lead, const json_t *network)
+{
+	double plain = number_of(network, "plain_bytes"), wire = number_of(network, "wire_bytes");
+
+	fputs(lead, file);
+	if (plain || wire)
+		print_sent(file, plain, wire);
+	else
+		fputs("nothing crossed the network", file);
+	if (wire < plain)
+		fprintf(file, ", ratio %.2f", ratio(plain, wire));
+	fputc('\n', file);
+}
+
+static void print_within_hosts(FILE *file, const char *lead, const json_t *totals)
+{
+	const json_t *sent = member(totals, "sent"), *network = member(totals, "network");
+	double plain = number_of(sent, "plain_bytes") - number_of(network, "plain_bytes");
+	double wire = number_of(sent, "wire_bytes") - number_of(network, "wire_bytes");
+	double shared = number_of(sent, "shared_memory_bytes");
+
+	if (plain <= 0)
+		return;
+	fprintf(file, "%swithin hosts, ", lead);
+	print_sent(file, plain, wire);
+	fputc('\n', file);
 	if (shared)
 		fprintf(file,
-			"%s%s of that went through shared memory, which is never compressed, and "
-			"%s over the network\n",
-			lead, bytes_text(shared), bytes_text(wire - shared));
+			"%s%s of that went through shared memory, which is never compressed\n",
+			lead, bytes_text(shared));
 }
 
 static double bytes_under(const json_t *totals, const char *side, const char *codec)
@@ -87,15 +119,41 @@ static void print_losses(FILE *file, const char *lead, const json_t *totals)
 			lead, bytes_text(missing));
 }
 
-void print_headline(FILE *file, const char *lead, const json_t *summary)
+void print_figures(FILE *file, const char *lead, const json_t *summary)
+{
+	const json_t *totals = member(summary, "totals");
+
+	print_who(file, lead, summary);
+	print_network(file, lead, member(totals, "network"));
+	print_within_hosts(file, lead, totals);
+	print_losses(file, lead, totals);
+}
+
+bool print_failures(FILE *file, const char *lead, const json_t *summary)
+{
+	const json_t *failures = member(summary, "failures");
+	json_t *failure;
+	size_t i;
+
+	json_array_foreach(failures, i, failure) {
+		double others = number_of(failure, "hosts") - 1;
+
+		fprintf(file, "%scomp did not open on %s", lead,
+			printable(text_of(failure, "host")));
+		if (others)
+			fprintf(file, " and %.0f other host%s", others, plural(others, "s"));
+		fprintf(file, ": %s. Run 'fi_comp check' there.\n",
+			printable(text_of(failure, "cause")));
+	}
+	return json_array_size(failures);
+}
+
+void print_gaps(FILE *file, const char *lead, const json_t *summary)
 {
 	double ranks = number_of(summary, "ranks"),
 	       reporting = number_of(summary, "ranks_reporting");
 	double unfinished = number_of(summary, "unfinished");
 
-	print_who(file, lead, summary);
-	print_saving(file, lead, member(summary, "totals"));
-	print_losses(file, lead, member(summary, "totals"));
 	if (reporting < ranks)
 		fprintf(file,
 			"%sWARNING: these figures cover only %.0f of %.0f ranks. The others did "
@@ -191,7 +249,9 @@ static void print_report(const json_t *summary)
 {
 	const json_t *totals = member(summary, "totals");
 
-	print_headline(stdout, "", summary);
+	print_figures(stdout, "", summary);
+	print_gaps(stdout, "", summary);
+	print_failures(stdout, "", summary);
 	print_codecs(totals);
 	print_raw(totals);
 	putchar('\n');
@@ -219,13 +279,15 @@ static int report_main(int argc, char **argv)
 		say("cannot read the folder %s: %s", printable(folder), strerror(errno));
 		return EXIT_FAILURE;
 	}
-	summary = summarise(folder, names);
+	summary = summarise(folder, names, NULL);
 	found = number_of(summary, "processes");
 	name_skipped_files(summary);
 	if (as_json)
 		print_json(stdout, summary);
 	else if (found)
 		print_report(summary);
+	else
+		print_failures(stderr, "fi_comp: ", summary);
 	if (!found && json_array_size(member(summary, "skipped")))
 		say("%s has no statistics that can be read", printable(folder));
 	else if (!found)

@@ -18,10 +18,13 @@ struct flow {
 	json_int_t plain, wire;
 };
 
-struct job {
+struct sum {
 	json_t *totals, *skipped;
 	json_t *hosts, *ranks; /* sets */
 	json_t *owners;	       /* the process at each address */
+	json_t *originals;
+	json_t *failures; /* for each cause, the set of hosts */
+	const char *step;
 	json_int_t processes, unfinished, size, peak_buffer, peak_resident;
 	struct flow busiest[BUSIEST + 1]; /* in order, with room for a newcomer */
 };
@@ -70,9 +73,11 @@ static bool is_whole_side(const json_t *side)
 
 static bool is_whole(const json_t *record)
 {
-	const json_t *totals = member(record, "totals");
+	const json_t *totals = member(record, "totals"), *network = member(totals, "network");
 
-	return text_of(record, "host") && json_is_boolean(member(record, "complete")) &&
+	return text_of(record, "host") &&
+	       (!network || has_counts(network, "plain_bytes", "wire_bytes")) &&
+	       json_is_boolean(member(record, "complete")) &&
 	       has_counts(record, "peak_buffer_bytes", "peak_resident_bytes") &&
 	       json_object_size(member(totals, "endpoints")) &&
 	       json_is_object(member(totals, "raw_bytes")) &&
@@ -80,12 +85,23 @@ static bool is_whole(const json_t *record)
 	       each_has_counts(member(record, "peers"), "plain_bytes", "wire_bytes");
 }
 
+static bool has_format(const json_t *record, const char *format)
+{
+	return text_of(record, "format") && !strcmp(text_of(record, "format"), format);
+}
+
+static bool is_failure(const json_t *record)
+{
+	return has_format(record, COMP_FAILURE_FORMAT) && text_of(record, "host") &&
+	       text_of(record, "cause");
+}
+
 /* Returns why the record cannot be used, to be freed, or NULL. */
 static char *judge(const json_t *record)
 {
-	const char *format = text_of(record, "format");
-
-	if (!format || strcmp(format, COMP_RECORD_FORMAT) != 0)
+	if (is_failure(record))
+		return NULL;
+	if (!has_format(record, COMP_RECORD_FORMAT))
 		return format_text("not comp's statistics");
 	if (comp_record_count(record, "version") != COMP_RECORD_VERSION)
 		return format_text("it has format version %lld, and this fi_comp reads %d",
@@ -116,21 +132,21 @@ static char *load(const char *path, json_t **record)
 	return format_text("not JSON, or cut short (line %d: %s)", error.line, error.text);
 }
 
-static void note_flow(struct job *job, const char *from, const char *address, const json_t *peer)
+static void note_flow(struct sum *sum, const char *from, const char *address, const json_t *peer)
 {
 	struct flow flow = { must(strdup(from)), must(strdup(address)),
 			     comp_record_count(peer, "plain_bytes"),
 			     comp_record_count(peer, "wire_bytes") };
 	size_t at = BUSIEST;
 
-	for (; at && (!job->busiest[at - 1].from || job->busiest[at - 1].plain < flow.plain); at--)
-		job->busiest[at] = job->busiest[at - 1];
-	job->busiest[at] = flow;
-	free(job->busiest[BUSIEST].from);
-	free(job->busiest[BUSIEST].address);
+	for (; at && (!sum->busiest[at - 1].from || sum->busiest[at - 1].plain < flow.plain); at--)
+		sum->busiest[at] = sum->busiest[at - 1];
+	sum->busiest[at] = flow;
+	free(sum->busiest[BUSIEST].from);
+	free(sum->busiest[BUSIEST].address);
 }
 
-static void note_process(struct job *job, const json_t *record)
+static void note_process(struct sum *sum, const json_t *record)
 {
 	bool ranked = json_is_integer(member(record, "rank"));
 	char *who = format_text("%s %lld", ranked ? "rank" : "pid",
@@ -140,60 +156,118 @@ static void note_process(struct job *job, const json_t *record)
 	json_t *value;
 	size_t i;
 
-	job->processes++;
-	job->unfinished += json_is_false(member(record, "complete"));
-	job->size = MAX(job->size, comp_record_count(record, "ranks"));
-	job->peak_buffer = MAX(job->peak_buffer, comp_record_count(record, "peak_buffer_bytes"));
-	job->peak_resident =
-		MAX(job->peak_resident, comp_record_count(record, "peak_resident_bytes"));
-	json_object_set_new(job->hosts, text_of(record, "host"), json_null());
+	sum->processes++;
+	sum->unfinished += json_is_false(member(record, "complete"));
+	sum->size = MAX(sum->size, comp_record_count(record, "ranks"));
+	sum->peak_buffer = MAX(sum->peak_buffer, comp_record_count(record, "peak_buffer_bytes"));
+	sum->peak_resident =
+		MAX(sum->peak_resident, comp_record_count(record, "peak_resident_bytes"));
+	json_object_set_new(sum->hosts, text_of(record, "host"), json_null());
 	if (ranked)
-		json_object_set_new(job->ranks, who, json_null());
+		json_object_set_new(sum->ranks, who, json_null());
 	json_array_foreach(member(record, "addresses"), i, value)
-		json_object_set_new(job->owners, json_string_value(value), json_string(label));
+		json_object_set_new(sum->owners, json_string_value(value), json_string(label));
 	json_object_foreach(member(record, "peers"), address, value)
-		note_flow(job, label, address, value);
+		note_flow(sum, label, address, value);
 	free(label);
 	free(who);
 }
 
-/* On a copy, so that a file that fails half-way leaves nothing behind. */
-static bool add_totals(struct job *job, const json_t *record)
+/* A file from before the key "network" tells only what went through shared memory. */
+static void supply_network(json_t *totals)
 {
-	json_t *sum = must(json_deep_copy(job->totals));
-	bool added = comp_record_add(sum, member(record, "totals"));
+	const json_t *sent = member(totals, "sent");
+	json_int_t shared = MAX(comp_record_count(sent, "shared_memory_bytes"), 0);
 
-	json_decref(added ? job->totals : sum);
+	if (!member(totals, "network"))
+		json_object_set_new(
+			totals, "network",
+			json_pack("{sI sI}", "plain_bytes",
+				  MAX(comp_record_count(sent, "plain_bytes") - shared, 0),
+				  "wire_bytes",
+				  MAX(comp_record_count(sent, "wire_bytes") - shared, 0)));
+}
+
+/* On a copy, so that a file that fails half-way leaves nothing behind. */
+static bool add_totals(struct sum *sum, const json_t *record)
+{
+	json_t *totals = must(json_deep_copy(sum->totals));
+	bool added;
+
+	supply_network(member(record, "totals"));
+	added = comp_record_add(totals, member(record, "totals"));
+	json_decref(added ? sum->totals : totals);
 	if (added)
-		job->totals = sum;
+		sum->totals = totals;
 	return added;
 }
 
-static void read_file(struct job *job, const char *folder, const char *name)
+static void find_original(struct sum *sum, const char *folder, const char *name)
 {
 	char *path = format_text("%s/%s", folder, name);
-	json_t *record = NULL;
+	json_t *record = NULL, *scratch = must(json_object());
 	char *reason = load(path, &record);
 
-	if (!reason && !add_totals(job, record))
-		reason = format_text("a count is negative, too large or of the wrong kind");
-	if (reason)
-		json_array_append_new(job->skipped, json_pack("{so so}", "file", json_text(path),
-							      "reason", json_text(reason)));
-	else
-		note_process(job, record);
+	if (!reason && comp_record_add(scratch, member(record, "totals")))
+		note_original(sum->originals, name, record);
+	json_decref(scratch);
 	json_decref(record);
 	free(reason);
 	free(path);
 }
 
-static json_t *take_busiest(struct job *job)
+static void note_failure(struct sum *sum, const json_t *record)
+{
+	const char *cause = text_of(record, "cause");
+
+	if (!member(sum->failures, cause))
+		json_object_set_new(sum->failures, cause, json_object());
+	json_object_set_new(member(sum->failures, cause), text_of(record, "host"), json_null());
+}
+
+/* Returns why the record is left out, to be freed, or NULL. */
+static char *count_record(struct sum *sum, const char *name, const json_t *record)
+{
+	const char *step = text_of(record, "slurm_step"), *original;
+
+	if (sum->step && (!step || strcmp(step, sum->step) != 0))
+		return NULL;
+	if (is_failure(record)) {
+		note_failure(sum, record);
+		return NULL;
+	}
+	original = original_of(sum->originals, record);
+	if (original && strcmp(original, name) != 0)
+		return format_text("a copy of %s", original);
+	if (!add_totals(sum, record))
+		return format_text("a count is negative, too large or of the wrong kind");
+	note_process(sum, record);
+	return NULL;
+}
+
+static void read_file(struct sum *sum, const char *folder, const char *name)
+{
+	char *path = format_text("%s/%s", folder, name);
+	json_t *record = NULL;
+	char *reason = load(path, &record);
+
+	if (!reason)
+		reason = count_record(sum, name, record);
+	if (reason)
+		json_array_append_new(sum->skipped, json_pack("{so so}", "file", json_text(path),
+							      "reason", json_text(reason)));
+	json_decref(record);
+	free(reason);
+	free(path);
+}
+
+static json_t *take_busiest(struct sum *sum)
 {
 	json_t *peers = must(json_array());
 
-	for (struct flow *flow = job->busiest; flow < job->busiest + BUSIEST && flow->from;
+	for (struct flow *flow = sum->busiest; flow < sum->busiest + BUSIEST && flow->from;
 	     flow++) {
-		const char *owner = text_of(job->owners, flow->address);
+		const char *owner = text_of(sum->owners, flow->address);
 
 		json_array_append_new(peers, json_pack("{ss ss sI sI}", "from", flow->from, "to",
 						       owner ? owner : flow->address, "plain_bytes",
@@ -204,27 +278,66 @@ static json_t *take_busiest(struct job *job)
 	return peers;
 }
 
-json_t *summarise(const char *folder, json_t *names)
+/* An MPI may ask in vain for one device and then open another, so a host that used comp is fine. */
+static json_t *list_failures(const struct sum *sum)
 {
-	struct job job = { .totals = must(json_object()),
+	json_t *failures = must(json_array()), *hosts, *unused;
+	const char *cause, *host;
+
+	json_object_foreach(sum->failures, cause, hosts) {
+		json_object_foreach(sum->hosts, host, unused)
+			json_object_del(hosts, host);
+		if (json_object_size(hosts))
+			json_array_append_new(
+				failures, json_pack("{ss ss sI}", "cause", cause, "host",
+						    json_object_iter_key(json_object_iter(hosts)),
+						    "hosts", (json_int_t)json_object_size(hosts)));
+	}
+	return failures;
+}
+
+/* NULL if every rank has a file. */
+static json_t *first_missing_rank(const struct sum *sum)
+{
+	for (json_int_t rank = 0; rank < sum->size; rank++) {
+		char who[32];
+
+		snprintf(who, sizeof(who), "rank %lld", rank);
+		if (!member(sum->ranks, who))
+			return json_integer(rank);
+	}
+	return NULL;
+}
+
+json_t *summarise(const char *folder, json_t *names, const char *step)
+{
+	struct sum sum = { .totals = must(json_object()),
 			   .skipped = must(json_array()),
 			   .hosts = must(json_object()),
 			   .ranks = must(json_object()),
-			   .owners = must(json_object()) };
+			   .owners = must(json_object()),
+			   .originals = must(json_object()),
+			   .failures = must(json_object()),
+			   .step = step };
 	json_t *summary, *unused;
 	const char *name;
 
 	json_object_foreach(names, name, unused)
-		read_file(&job, folder, name);
+		find_original(&sum, folder, name);
+	json_object_foreach(names, name, unused)
+		read_file(&sum, folder, name);
 	summary = json_pack(
-		"{ss si sI sI sI sI sI sI sI so so so}", "format", "fi_comp report", "version",
-		COMP_RECORD_VERSION, "processes", job.processes, "unfinished", job.unfinished,
-		"hosts", (json_int_t)json_object_size(job.hosts), "ranks", job.size,
-		"ranks_reporting", (json_int_t)json_object_size(job.ranks), "peak_buffer_bytes",
-		job.peak_buffer, "peak_resident_bytes", job.peak_resident, "totals", job.totals,
-		"busiest_peers", take_busiest(&job), "skipped", job.skipped);
-	json_decref(job.hosts);
-	json_decref(job.ranks);
-	json_decref(job.owners);
+		"{ss si sI sI sI sI sI sI sI so so so so so*}", "format", "fi_comp report",
+		"version", COMP_RECORD_VERSION, "processes", sum.processes, "unfinished",
+		sum.unfinished, "hosts", (json_int_t)json_object_size(sum.hosts), "ranks", sum.size,
+		"ranks_reporting", (json_int_t)json_object_size(sum.ranks), "peak_buffer_bytes",
+		sum.peak_buffer, "peak_resident_bytes", sum.peak_resident, "totals", sum.totals,
+		"busiest_peers", take_busiest(&sum), "skipped", sum.skipped, "failures",
+		list_failures(&sum), "first_missing_rank", first_missing_rank(&sum));
+	json_decref(sum.originals);
+	json_decref(sum.failures);
+	json_decref(sum.hosts);
+	json_decref(sum.ranks);
+	json_decref(sum.owners);
 	return must(summary);
 }

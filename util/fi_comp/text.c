@@ -80,6 +80,24 @@ json_t *json_text(const char *text)
 	return string ? string : must(json_string(printable(text)));
 }
 
+const char *quoted(const char *text)
+{
+	const char *safe = printable(text);
+	char *word, *end;
+
+	if (*safe && !strpbrk(safe, " !\"#$&'()*;<>?[\\]^`{|}~"))
+		return safe;
+	word = end = must(malloc(4 * strlen(safe) + 3));
+	*end++ = '\'';
+	for (; *safe; safe++) {
+		if (*safe == '\'')
+			end = stpcpy(end, "'\\'");
+		*end++ = *safe;
+	}
+	memcpy(end, "'", 2);
+	return lend(word);
+}
+
 const char *bytes_text(double bytes)
 {
 	static const char *const units[] = { "B", "kB", "MB", "GB", "TB", "PB", "EB" };

@@ -45,6 +45,8 @@ void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 const char *printable(const char *text);
 /* The same for JSON, where only bytes that are not UTF-8 need it. */
 json_t *json_text(const char *text);
+/* As printable(), and as one word for a shell. */
+const char *quoted(const char *text);
 const char *bytes_text(double bytes);
 void print_json(FILE *file, const json_t *json);
 /* Returns its argument, or exits if that is NULL for want of memory. */
@@ -75,9 +77,27 @@ struct comp_shape parse_shape(int argc, char **argv);
 const char *parse_lower(const char *text);
 /*
  * Sets FI_PROVIDER_PATH and FI_PROVIDER for this process and its children. lower may be NULL.
- * Returns the provider's folder, or NULL with what to do in *advice.
+ * So may words, those of the job. Returns the provider's folder, or NULL with what to do in
+ * *advice.
  */
-const char *select_provider(const char *lower, const char **advice);
+const char *select_provider(const char *lower, const json_t *words, const char **advice);
+
+/* Intel MPI: intel.c */
+
+/* The folder of its libfabric's plug-ins, to be freed, or NULL if the job has no such thing. */
+char *find_intel_plugins(const json_t *words);
+void adopt_intel_provider(void);
+void load_beside_intel_plugins(const char *plugins, const char *provider_folder);
+
+/* Opening the provider in this process: load.c */
+
+#define ADVICE_TO_LOAD "Install the library that is named, or install comp again"
+#define ADVICE_TO_LOG "FI_LOG_LEVEL=warn shows what libfabric and comp have to say"
+
+/* Returns the problem, to be freed, or NULL. */
+char *load_provider(const char *folder);
+/* For a negative FI_E* code. */
+const char *advice_for(int error);
 
 /* Has every MPI that it knows use libfabric and pass FI_* to its ranks: launchers.c */
 void prepare_launchers(char **command);
@@ -86,14 +106,27 @@ void prepare_launchers(char **command);
 
 /* The names in a folder, as the keys of an object. NULL with errno set if it cannot be read. */
 json_t *list_folder(const char *folder);
-/* What `report --json` prints, from the files that are the keys of names. */
-json_t *summarise(const char *folder, json_t *names);
+/*
+ * What `report --json` prints, from the files that are the keys of names. If step is not NULL,
+ * only those of that Slurm step count.
+ */
+json_t *summarise(const char *folder, json_t *names, const char *step);
+
+/* Files that were copied: copies.c. originals is an object that starts empty. */
+
+void note_original(json_t *originals, const char *name, const json_t *record);
+/* The name of the latest file noted for the record's process, or NULL. */
+const char *original_of(const json_t *originals, const json_t *record);
 
 /* The summary in words: report.c */
 
 void name_skipped_files(const json_t *summary);
-/* Who took part, the bytes saved, and what the figures leave out. Each line starts with lead. */
-void print_headline(FILE *file, const char *lead, const json_t *summary);
+/* In these each line starts with lead. First, who took part and the bytes saved. */
+void print_figures(FILE *file, const char *lead, const json_t *summary);
+/* What the figures leave out. */
+void print_gaps(FILE *file, const char *lead, const json_t *summary);
+/* Why processes could not open comp. Returns whether any had said. */
+bool print_failures(FILE *file, const char *lead, const json_t *summary);
 
 static inline json_t *member(const json_t *object, const char *key)
 {
