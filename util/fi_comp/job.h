@@ -28,7 +28,7 @@ struct job {
 
 /* The command and its scripts: words.c */
 
-/* An array of texts, without their quotes. */
+/* An array of texts, without their quotes. An empty one ends each line of a script. */
 json_t *words_of(char **command);
 /* "" past the end. */
 const char *word_at(const json_t *words, size_t index);

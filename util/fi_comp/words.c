@@ -84,6 +84,8 @@ static void add_script(json_t *words, const char *path, bool given_to_shell)
 			break;
 		if (*text != '#' || !strncmp(text, "#SBATCH", strlen("#SBATCH")))
 			add_words(words, text);
+		if (!strstr(line, "\\\n"))
+			json_array_append_new(words, json_string(""));
 	}
 	free(line);
 	if (file)
