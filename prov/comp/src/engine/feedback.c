@@ -58,11 +58,23 @@ static bool is_mark(const struct comp_hdr *hdr)
 	return hdr->type == COMP_PKT_MARK || hdr->type == COMP_PKT_GRANT;
 }
 
+/*
+ * A mark helps only if the peer was waiting for it. One that leads a chunk never finds the peer so
+ * when both answer each other's reads in step, and the link's speed would stay unknown. So once
+ * chunks go to a peer, every packet to it carries the time.
+ */
+static bool is_stamped(const struct comp_packet *packet)
+{
+	return (packet->peer->marks && !comp_peer_is_local(packet->peer)) ||
+	       is_measured(comp_packet_wire_len(packet)) ||
+	       is_mark((const struct comp_hdr *)packet->data);
+}
+
 int64_t comp_feedback_stamp(struct comp_packet *packet)
 {
 	const struct comp_meter *meter = &packet->peer->meter;
 	struct comp_hdr *hdr = (struct comp_hdr *)packet->data;
-	int64_t now = is_measured(comp_packet_wire_len(packet)) || is_mark(hdr) ? comp_now() : 0;
+	int64_t now = is_stamped(packet) ? comp_now() : 0;
 	double speed = meter->speed * COMP_SPEED_SCALE;
 
 	hdr->timestamp = (comp_timestamp(now) & ~COMP_TIMESTAMP_CODED) | packet->coded;
@@ -149,13 +161,13 @@ void comp_feedback_measure(struct comp_peer *peer, const struct comp_hdr *hdr, s
 {
 	struct comp_arrival *arrival = &peer->engine->arrival;
 
-	if (is_mark(hdr)) {
-		comp_meter_mark(&peer->meter, *arrival, hdr->timestamp);
-	} else if (is_measured(len)) {
+	if (is_measured(len)) {
 		comp_meter_packet(&peer->meter, *arrival, hdr->timestamp, len,
 				  hdr->timestamp & COMP_TIMESTAMP_CODED);
 		/* Whatever else this poll brought came at no known time. */
 		arrival->doubt = COMP_UNKNOWN;
+	} else if (hdr->timestamp & ~COMP_TIMESTAMP_CODED) {
+		comp_meter_mark(&peer->meter, *arrival, hdr->timestamp);
 	}
 }
 

@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 #include <xxhash.h>
 
@@ -243,6 +244,64 @@ static void longer_marks_are_harmless(void)
 	expect_silence();
 }
 
+static struct {
+	uint32_t timestamp;
+	uint16_t received, speed;
+} feedback;
+
+static void keep_feedback(const void *packet, size_t len)
+{
+	memcpy(&feedback, (const char *)packet + SCRIPT_HEADER - sizeof(feedback),
+	       sizeof(feedback));
+}
+
+static void send_and_keep_feedback(size_t len)
+{
+	lower->sink = keep_feedback;
+	check(!fi_send(nodes[0].ep, buf, len, NULL, PEER, buf));
+	world_settle();
+}
+
+static uint32_t ticks(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (uint32_t)((now.tv_sec * 1000000000LL + now.tv_nsec) / 64) & ~1U;
+}
+
+/* DATA for no operation, which takes 8 ns a byte to reach a node that is polling. */
+static void say_at_1_gbit(size_t len)
+{
+	static uint8_t packet[32768] = { 0xc7, 0x04 };
+	uint32_t left_at = ticks();
+
+	memcpy(packet + SCRIPT_HEADER - sizeof(feedback), &left_at, sizeof(left_at));
+	do
+		world_poll(0);
+	while (ticks() - left_at < len / 8);
+	say_bytes(packet, len);
+	world_settle();
+}
+
+/* Two peers that answer each other's reads in step never wait for a MARK. */
+static void small_packets_serve_as_marks(void)
+{
+	begin("0");
+	say(SCRIPT_HELLO);
+	say_at_1_gbit(64);
+	for (int i = 0; i < 8; i++)
+		say_at_1_gbit(32768);
+	send_and_keep_feedback(1);
+	/* 125 MB/s, in units of 4. */
+	check((feedback.speed & 0x3fff) >= 28 && (feedback.speed & 0x3fff) <= 34);
+
+	check(!feedback.timestamp);
+	send_and_keep_feedback(4100);
+	send_and_keep_feedback(1);
+	check(feedback.timestamp);
+}
+
 static void checksums(void)
 {
 	uint64_t sum;
@@ -378,6 +437,7 @@ static const struct CMUnitTest trials[] = {
 	TRIAL(later_codecs, .seeds = 1),
 	TRIAL(summons, .seeds = 1),
 	TRIAL(longer_marks_are_harmless, .seeds = 1),
+	TRIAL(small_packets_serve_as_marks, .seeds = 1),
 	TRIAL(checksums, .seeds = 1),
 	TRIAL(malformed_packets, .seeds = 1),
 	TRIAL(peer_without_comp, .seeds = 1),
