@@ -18,4 +18,13 @@ static inline int64_t comp_now(void)
 	return now.tv_sec * COMP_SECOND + now.tv_nsec;
 }
 
+/* The same to a few milliseconds, for a fifth of the cost. */
+static inline int64_t comp_coarse_now(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+	return now.tv_sec * COMP_SECOND + now.tv_nsec;
+}
+
 #endif /* COMP_CLOCK_H */

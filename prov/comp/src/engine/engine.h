@@ -109,6 +109,8 @@ struct comp_engine {
 	bool complained;
 	bool pinged; /* since the last watch */
 	int64_t watched_at;
+	uint64_t lonely_polls;	  /* made with no peer */
+	int64_t lonely_tick;	  /* when one of them last reached the link */
 	struct comp_knock *knock; /* at one peer at a time; NULL for none */
 
 	struct comp_costs host_costs, device_costs;

@@ -24,6 +24,8 @@
 #define GAP_SECONDS_MAX 5
 /* Time for the link to fail by itself the packets that a lost connection was carrying. */
 #define STRANDED_SECONDS 3
+/* Polls after which an endpoint with no peer is taken to be spinning for another's sake. */
+#define LONELY_POLLS 1024
 
 /*
  * Whether the link holds a packet that it would fail if the connection were lost. ofi_rxm fails no
@@ -169,12 +171,33 @@ void comp_engine_pump(struct comp_engine *engine)
 	}
 }
 
+/*
+ * Open MPI polls this endpoint while it waits on its own shared memory, where a system call would
+ * double the latency. Until there is a peer, the link is polled once in LONELY_POLLS calls, and in
+ * each tick of the coarse clock for a caller that comes seldom.
+ */
+static bool may_skip_poll(struct comp_engine *engine)
+{
+	int64_t tick;
+
+	if (!TAILQ_EMPTY(&engine->peers) || !engine->addresses || !engine->link.polls_in_kernel ||
+	    engine->link.slept || ++engine->lonely_polls < LONELY_POLLS)
+		return false;
+	tick = comp_coarse_now();
+	if (tick == engine->lonely_tick && engine->lonely_polls % LONELY_POLLS)
+		return true;
+	engine->lonely_tick = tick;
+	return false;
+}
+
 void comp_engine_progress(struct comp_engine *engine)
 {
 	struct comp_link_event events[COMP_LINK_BATCH];
 	size_t count = 0;
 	bool has_news = false;
 
+	if (!engine->runnable && may_skip_poll(engine))
+		return;
 	engine->runnable = false;
 	if (!engine->local.in_use || !comp_local_progress(engine))
 		has_news = comp_feedback_poll(engine, events, &count);

@@ -40,6 +40,7 @@ struct faulty {
 
 	size_t faults;	   /* injected so far */
 	size_t moves;	   /* transfers and completions so far */
+	size_t polls;	   /* reads of a queue so far */
 	size_t objects;	   /* open now */
 	size_t registered; /* bytes, now */
 };

@@ -271,6 +271,7 @@ static ssize_t queue_read(struct fid_cq *cq, void *buf, size_t count)
 	struct transfer *transfer, *next;
 	size_t n = 0;
 
+	faulty.polls++;
 	for (transfer = TAILQ_FIRST(&port->outgoing); transfer && !happens(faulty.delay);
 	     transfer = next) {
 		next = TAILQ_NEXT(transfer, entry);

@@ -2,6 +2,7 @@
 /* Peers that stall, close, die and come back, under each habit of the providers below. */
 #include <netinet/in.h>
 #include <rdma/fi_tagged.h>
+#include <unistd.h>
 
 #include "model.h"
 #include "trials.h"
@@ -280,6 +281,35 @@ static void other_providers_keep_all_slots(void)
 	model_end();
 }
 
+static size_t polls_below(size_t node, size_t polls)
+{
+	size_t before = lower->polls;
+
+	while (polls--)
+		world_poll(node);
+	return lower->polls - before;
+}
+
+/* Each poll of tcp is a system call. A caller that comes seldom must still hear a first peer. */
+static void endpoint_with_no_peer_polls_seldom(void)
+{
+	const size_t polls = 100000;
+	struct op *recv;
+
+	model_begin(raw);
+	check(polls_below(1, polls) < polls / 10);
+	recv = post_receive(1, FI_ADDR_UNSPEC, FI_TAGGED, 1, 0, 8);
+	post_send(0, 1, FI_TAGGED, 1, 8);
+	for (int i = 0; i < 4; i++) {
+		world_poll(0);
+		usleep(20000);
+		world_poll(1);
+	}
+	check(succeeded(recv));
+	check(polls_below(1, polls) >= polls);
+	model_end();
+}
+
 static const struct CMUnitTest trials[] = {
 	TRIAL(last_tag_first, .seeds = 1),
 	TRIAL(killed_peer, .seeds = 12, .lower_name = "tcp"),
@@ -294,6 +324,7 @@ static const struct CMUnitTest trials[] = {
 	TRIAL(large_packets_leave_a_slot_for_each_sender_and_one_more, .seeds = 1,
 	      .lower_name = "tcp"),
 	TRIAL(other_providers_keep_all_slots, .seeds = 1),
+	TRIAL(endpoint_with_no_peer_polls_seldom, .seeds = 1, .lower_name = "tcp"),
 };
 
 TRIALS_MAIN(trials)
