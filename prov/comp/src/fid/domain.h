@@ -32,6 +32,7 @@ struct comp_domain {
 
 	pthread_t thread;
 	bool has_thread, stopping;
+	atomic_uint polls; /* calls of comp_progress() */
 };
 
 int comp_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **domain,

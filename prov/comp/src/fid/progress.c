@@ -13,10 +13,18 @@
 #include "fid/ep.h"
 #include "fid/wait.h"
 
+/* The thread stands by while the application polls this often in each such period. */
+#define STANDBY_POLLS 64
+#define STANDBY_MS 5
+
 void comp_progress(struct comp_domain *domain)
 {
 	struct comp_ep *ep;
 
+	/* Writers hold the lock, so this need not pay for an atomic addition. */
+	atomic_store_explicit(&domain->polls,
+			      atomic_load_explicit(&domain->polls, memory_order_relaxed) + 1,
+			      memory_order_relaxed);
 	TAILQ_FOREACH(ep, &domain->endpoints, entry) {
 		comp_engine_progress(&ep->engine);
 		if (ep->engine.gpu_queue)
@@ -102,16 +110,38 @@ void comp_progress_remove(struct comp_ep *ep)
 	TAILQ_REMOVE(&ep->domain->endpoints, ep, entry);
 }
 
+/* Waking for each packet would take the core and the lock from a thread that is polling for it. */
+static void stand_by(struct comp_domain *domain)
+{
+	unsigned int seen;
+
+	if (domain->sleepers == 1)
+		domain->slept = false;
+	comp_unlock(domain);
+	do {
+		seen = domain->polls;
+		poll(NULL, 0, STANDBY_MS);
+	} while (domain->polls - seen >= STANDBY_POLLS);
+	comp_lock(domain);
+}
+
 static void *progress_thread(void *arg)
 {
 	struct comp_domain *domain = arg;
 	struct pollfd due = { .fd = domain->epoll_fd, .events = POLLIN };
+	unsigned int seen = 0;
 
 	comp_lock(domain);
 	while (!domain->stopping) {
 		bool idle;
 
+		if (domain->polls - seen >= STANDBY_POLLS) {
+			stand_by(domain);
+			seen = domain->polls;
+			continue;
+		}
 		comp_progress(domain);
+		seen = domain->polls;
 		idle = comp_progress_may_sleep(domain);
 		comp_unlock(domain);
 		if (idle)
