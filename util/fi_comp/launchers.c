@@ -101,6 +101,13 @@ static void route_open_mpi(char **command)
 		*typed = btls_with_ofi(*typed);
 	/* By default btl ofi carries only one-sided calls. */
 	setenv("OMPI_MCA_btl_ofi_mode", "2", 0);
+	/* A rank that polls its own window never calls btl ofi, yet must serve the other ranks. */
+	setenv("OMPI_MCA_btl_ofi_progress_mode", "auto", 0);
+	/*
+	 * comp needs no cache of registrations, and its hooks abort a program that frees a window's
+	 * memory before the window. mpi_leave_pinned=0 would also cut messages into small pieces.
+	 */
+	setenv("OMPI_MCA_memory", "^patcher", 0);
 	setenv("OMPI_MCA_pml", "ob1", 0);
 	/* A job's own list, such as ^ucx, may let cm compete. */
 	setenv("OMPI_MCA_pml_ob1_priority", "100", 0);
