@@ -12,7 +12,7 @@ rdmainclude_HEADERS = include/rdma/fi_comp.h include/rdma/fi_ext_comp.h $(gpu_rm
 dist_man_MANS = man/fi_comp.7 man/fi_comp_codec.3 man/fi_comp_describe.3 man/fi_comp_frame.3 \
 	man/fi_comp_gpu.3 man/fi_comp_ops.3 man/fi_comp_plugin.3
 
-EXTRA_DIST = LICENSE docs
+EXTRA_DIST = LICENSE NEWS.md docs
 CLEANFILES =
 noinst_LTLIBRARIES =
 noinst_PROGRAMS =
