@@ -63,6 +63,20 @@ static void test_stream(void)
 		transfer(i, LARGE, TAG);
 }
 
+/* Halos of one short chunk, both ways at once. */
+static void test_exchange(void)
+{
+	const int count = 4096;
+
+	for (int i = 0; i < 500; i++) {
+		double *data = poisoned(count * sizeof(*data));
+
+		MPI_Sendrecv(values(i % 32 + rank, count), count, MPI_DOUBLE, partner, TAG, data,
+			     count, MPI_DOUBLE, partner, TAG, WORLD, MPI_STATUS_IGNORE);
+		CHECK(has_values(data, i % 32 + partner, 0, count));
+	}
+}
+
 /* A synchronous send stays incomplete until its receive is posted. */
 static void test_ssend(void)
 {
@@ -142,6 +156,88 @@ static void test_cancel(void)
 	meet_partner();
 	transfer(1, LARGE, TAG);
 	CHECK(is_poisoned(data, LARGE * sizeof(*data)));
+}
+
+/* Whether or not the MPI withdraws the send, the receiver must agree. */
+static void test_cancel_send(void)
+{
+	MPI_Request request;
+	MPI_Status status;
+	int cancelled = 0;
+
+	if (leader) {
+		MPI_Isend(values(1, LARGE), LARGE, MPI_DOUBLE, partner, TAG, WORLD, &request);
+		MPI_Cancel(&request);
+		meet_partner();
+		MPI_Wait(&request, &status);
+		MPI_Test_cancelled(&status, &cancelled);
+		send_values(2, LARGE, TAG);
+		MPI_Send(&cancelled, 1, MPI_INT, partner, OTHER_TAG, WORLD);
+	} else {
+		double *data = poisoned(LARGE * sizeof(*data));
+		bool withdrawn;
+
+		meet_partner();
+		MPI_Recv(data, LARGE, MPI_DOUBLE, partner, TAG, WORLD, MPI_STATUS_IGNORE);
+		withdrawn = !has_values(data, 1, 0, LARGE);
+		if (withdrawn)
+			CHECK(has_values(data, 2, 0, LARGE));
+		else
+			receive_values(2, LARGE, TAG);
+		MPI_Recv(&cancelled, 1, MPI_INT, partner, OTHER_TAG, WORLD, MPI_STATUS_IGNORE);
+		CHECK(withdrawn == !!cancelled);
+	}
+}
+
+/* A datatype with no gaps need not start where its buffer does. */
+static void test_subarray(void)
+{
+	for (int count = LARGE; count; count /= 16) {
+		MPI_Request request;
+		MPI_Datatype half;
+		double *data = leader ? values(1, 2 * count) : poisoned(count * sizeof(*data));
+
+		if (!leader) {
+			MPI_Recv(data, count, MPI_DOUBLE, partner, TAG, WORLD, MPI_STATUS_IGNORE);
+			CHECK(has_values(data, 1, count, count));
+			continue;
+		}
+		MPI_Type_create_subarray(1, &(int){ 2 * count }, &count, &count, MPI_ORDER_C,
+					 MPI_DOUBLE, &half);
+		MPI_Type_commit(&half);
+		MPI_Send_init(data, 1, half, partner, TAG, WORLD, &request);
+		MPI_Start(&request);
+		MPI_Wait(&request, MPI_STATUS_IGNORE);
+		MPI_Request_free(&request);
+		MPI_Type_free(&half);
+	}
+}
+
+/* Each start sends what the buffer holds by then. */
+static void test_bsend_init(void)
+{
+	const int rounds = 3;
+
+	for (int count = LARGE; count; count /= 16) {
+		int room = rounds * (count * sizeof(double) + MPI_BSEND_OVERHEAD);
+		void *data = poisoned(count * sizeof(double));
+		MPI_Request request;
+
+		if (!leader) {
+			for (int i = 0; i < rounds; i++)
+				receive_values(i, count, TAG);
+			continue;
+		}
+		MPI_Buffer_attach(poisoned(room), room);
+		MPI_Bsend_init(data, count, MPI_DOUBLE, partner, TAG, WORLD, &request);
+		for (int i = 0; i < rounds; i++) {
+			memcpy(data, values(i, count), count * sizeof(double));
+			MPI_Start(&request);
+			MPI_Wait(&request, MPI_STATUS_IGNORE);
+		}
+		MPI_Request_free(&request);
+		MPI_Buffer_detach(&data, &room);
+	}
 }
 
 static void receive_truncated(bool posted_first)
@@ -256,10 +352,14 @@ static void test_unexpected(void)
 const struct test pt2pt_tests[] = {
 	{ "sizes", test_sizes },
 	{ "stream", test_stream },
+	{ "exchange", test_exchange },
 	{ "ssend", test_ssend },
 	{ "probe", test_probe },
 	{ "mprobe", test_mprobe },
 	{ "cancel", test_cancel },
+	{ "cancel-send", test_cancel_send },
+	{ "subarray", test_subarray },
+	{ "bsend-init", test_bsend_init },
 	{ "truncate", test_truncate },
 	{ "datatypes", test_datatypes },
 	{ "any-source", test_any_source },

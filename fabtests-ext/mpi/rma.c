@@ -2,6 +2,8 @@
 /* One-sided tests. Each rank works on its partner's window. */
 #include "tests.h"
 
+#include <unistd.h>
+
 static MPI_Win expose(double *data, size_t count)
 {
 	MPI_Win window;
@@ -39,8 +41,55 @@ static void test_get(void)
 	MPI_Win_free(&window);
 }
 
+/* The target's only calls are on its own window, which need not reach the network. */
+static void poll_own_window(MPI_Comm comm)
+{
+	double *data = poisoned((LARGE + 1) * sizeof(*data)), one = 1, flag = 0;
+	MPI_Win window;
+	int me, size;
+
+	MPI_Comm_rank(comm, &me);
+	MPI_Comm_size(comm, &size);
+	data[LARGE] = 0;
+	MPI_Win_create(data, (LARGE + 1) * sizeof(*data), sizeof(*data), MPI_INFO_NULL, comm,
+		       &window);
+	MPI_Win_lock_all(0, window);
+	MPI_Barrier(comm);
+	if (me >= (size + 1) / 2) {
+		int target = me - (size + 1) / 2;
+
+		/* Long enough for the target to have left the barrier. */
+		usleep(50000);
+		MPI_Put(values(target, LARGE), LARGE, MPI_DOUBLE, target, 0, LARGE, MPI_DOUBLE,
+			window);
+		MPI_Win_flush(target, window);
+		MPI_Accumulate(&one, 1, MPI_DOUBLE, target, LARGE, 1, MPI_DOUBLE, MPI_SUM, window);
+	} else if (me < size / 2) {
+		while (!flag) {
+			MPI_Fetch_and_op(NULL, &flag, MPI_DOUBLE, me, LARGE, MPI_NO_OP, window);
+			MPI_Win_flush_local(me, window);
+		}
+		MPI_Win_sync(window);
+		CHECK(has_values(data, me, 0, LARGE));
+	}
+	MPI_Win_unlock_all(window);
+	MPI_Win_free(&window);
+}
+
+/* Open MPI treats a window within one host differently. */
+static void test_passive(void)
+{
+	MPI_Comm host;
+
+	poll_own_window(WORLD);
+	MPI_Comm_split_type(WORLD, MPI_COMM_TYPE_SHARED, rank, MPI_INFO_NULL, &host);
+	poll_own_window(host);
+	MPI_Comm_free(&host);
+}
+
 const struct test rma_tests[] = {
 	{ "rma-put", test_put },
 	{ "rma-get", test_get },
+	{ "rma-passive", test_passive },
 	{ NULL, NULL },
 };

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-2-Clause
-# Run MPI jobs over libfabric across two network namespaces.
+# Run MPI jobs, with comp and without it, across two network namespaces.
 # shellcheck shell=bash disable=SC2154 # suite.sh sets the variables.
 
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_CC=gcc MPICH_CC=gcc
@@ -30,6 +30,7 @@ use_mpi() {
 placement_options() {
 	local hosts=10.77.0.1:$((($1 + 1) / 2)),10.77.0.2:$((($1 + 1) / 2))
 
+	[ -z "${together:-}" ] || hosts=10.77.0.1:$1
 	placement=(-n "$1" -H "$hosts" --bind-to none --mca mpi_yield_when_idle 1)
 	case $mpi in
 	openmpi4) placement+=(--mca plm_rsh_agent "$2") ;;
@@ -41,22 +42,35 @@ placement_options() {
 	esac
 }
 
-# mpi_run PROVIDER RATE RANKS PROGRAM [ARG...]: the job is stopped after $mpi_timeout seconds.
+# mpi_run ROUTE RATE RANKS PROGRAM [ARG...]: the job is stopped after $mpi_timeout seconds. Its
+# ranks are on one host if $together is set.
+#   plain  the control: Open MPI's default transport, or MPICH over libfabric's tcp
+#   comp   under "fi_comp run"
+#   cm     Open MPI 5's pml cm, which FI_PROVIDER alone selects
 mpi_run() {
-	local provider=$1 rate=$2 options placement
+	local route=$1 rate=$2 placement front=(env)
 
 	placement_options "$3" /run/netns/.on-host
 	shift 3
-	if [ "$mpi" = mpich ]; then
-		options=(-genv MPIR_CVAR_CH4_NETMOD ofi -genv MPIR_CVAR_NOLOCAL 1)
-	else
-		# Without pml=cm, a provider that fails to open gives a silent run over ob1.
-		options=(--mca pml cm --mca mtl ofi)
-		[ "$provider" != tcp ] || options+=(--mca mtl_ofi_provider_include tcp)
-		[ "$mpi" != openmpi4 ] || options+=(--mca osc pt2pt)
-	fi
-	FI_PROVIDER=$provider FI_LOG_LEVEL=info FI_LOG_PROV=ofi_comp "$bin/two-hosts" "$rate" \
-		timeout -k 5 "${mpi_timeout:-120}" "$mpi_exec" "${placement[@]}" "${options[@]}" "$@" </dev/null
+	case $route:$mpi in
+	comp:*) front=("$build/util/fi_comp/fi_comp" run --over tcp --) ;;
+	cm:*) front+=('FI_PROVIDER=comp;tcp') ;;
+	plain:mpich) front+=(FI_PROVIDER=tcp MPIR_CVAR_CH4_NETMOD=ofi) ;;
+	# Debian turns off osc pt2pt, without which a window cannot span hosts.
+	plain:openmpi4) front+=(OMPI_MCA_osc=^ucx) ;;
+	esac
+	[ "$mpi" != mpich ] || placement+=(-genv MPIR_CVAR_NOLOCAL 1)
+	# Only the ranks log, or fi_comp's own endpoints would pass for theirs. Jobs that run at once
+	# have the same host names and process ids, and would share a session folder in /tmp.
+	TMPDIR=/dev/shm "$bin/two-hosts" "$rate" timeout -k 5 "${mpi_timeout:-120}" "${front[@]}" "$mpi_exec" \
+		"${placement[@]}" env FI_LOG_LEVEL=info FI_LOG_PROV=ofi_comp "$@" </dev/null
+}
+
+# in_background COMMAND...: waits until fewer than $COMP_JOBS are running. Much of a short job's
+# time is the second that btl ofi sleeps in MPI_Finalize.
+in_background() {
+	while [ "$(jobs -pr | wc -l)" -ge "${COMP_JOBS:-3}" ]; do wait -n || :; done
+	"$@" &
 }
 
 # The end of a job's output, without libfabric's chatter.
@@ -64,18 +78,16 @@ job_messages() {
 	cat "$@" | grep -av '<info>' | tail -n 20
 }
 
-# run_both RATE RANKS PROGRAM [ARG...]: over plain tcp and then over comp, each in a folder of
+# run_both RATE RANKS PROGRAM [ARG...]: by the routes plain and comp, each in a folder of
 # that name, which receives the files "output", "errors" and "bytes".
 run_both() {
-	local side provider
+	local side
 
 	for side in plain comp; do
-		provider=tcp
-		[ $side = plain ] || provider='comp;tcp'
 		mkdir -p $side
-		(cd $side && LINK_BYTES=$PWD/bytes mpi_run "$provider" "$@" >output 2>errors) && continue
+		(cd $side && LINK_BYTES=$PWD/bytes mpi_run $side "$@" >output 2>errors) && continue
 		job_messages $side/output $side/errors
-		echo "The run over $provider failed"
+		echo "The $side run failed"
 		return 1
 	done
 	ran_over tcp comp/errors

@@ -14,7 +14,7 @@ use_plain_jobs() {
 		while [[ $1 = -* ]]; do shift; done
 		unshared=${0%/*}/unshared
 		[ ! -e "$unshared" ] || set -- "$1" "mount -t tmpfs none '$(<"$unshared")';" "${@:2}"
-		exec env -i PATH="$PATH" HOME="$HOME" /run/netns/.on-host "$@"
+		exec env -i PATH="$PATH" HOME="$HOME" TMPDIR=/dev/shm /run/netns/.on-host "$@"
 	AGENT
 	chmod +x ssh
 	placement_options 2 "$PWD/ssh"
@@ -24,5 +24,5 @@ use_plain_jobs() {
 
 # on_two_hosts COMMAND...
 on_two_hosts() {
-	"$bin/two-hosts" 1gbit timeout -k 5 60 "$@" </dev/null
+	TMPDIR=/dev/shm "$bin/two-hosts" 1gbit timeout -k 5 60 "$@" </dev/null
 }

@@ -12,7 +12,7 @@ top=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../../..")
 
 build=${COMP_BUILD:?run the suites through util/check}
 scope=$COMP_SUITE
-logs=$build/logs/${scope/:/-}
+logs=$build/logs/${scope//:/-}
 bin=$top/fabtests-ext/bin
 export FI_PROVIDER_PATH=$build/prov/comp/.libs
 # Ranks that share a host would otherwise bypass the link and the codecs.
