@@ -87,9 +87,40 @@ static void test_passive(void)
 	MPI_Comm_free(&host);
 }
 
+/* One integer is what Open MPI would hand to btl ofi as an atomic, and that has only add and swap.
+ */
+static void test_reduce(void)
+{
+	long *data = poisoned(2 * sizeof(*data)), bit = 1L << rank;
+	MPI_Win window;
+
+	data[0] = data[1] = 0;
+	MPI_Win_create(data, 2 * sizeof(*data), sizeof(*data), MPI_INFO_NULL, WORLD, &window);
+	MPI_Win_fence(0, window);
+	for (int target = 0; target < ranks; target++) {
+		MPI_Accumulate(&bit, 1, MPI_LONG, target, 0, 1, MPI_LONG, MPI_BOR, window);
+		MPI_Accumulate(&bit, 1, MPI_LONG, target, 1, 1, MPI_LONG, MPI_MAX, window);
+	}
+	MPI_Win_fence(0, window);
+	CHECK(data[0] == (1L << ranks) - 1 && data[1] == 1L << (ranks - 1));
+	MPI_Win_free(&window);
+}
+
+/* Open MPI 4.1's osc rdma hands btl ofi no memory key for a window that is within one host. */
+static void test_swap(void)
+{
+	long word = 1, expected = 1, desired = 2, found = 0;
+	MPI_Win window;
+
+	MPI_Win_create(&word, sizeof(word), 1, MPI_INFO_NULL, MPI_COMM_SELF, &window);
+	MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, window);
+	MPI_Compare_and_swap(&desired, &expected, &found, MPI_LONG, 0, 0, window);
+	MPI_Win_unlock(0, window);
+	MPI_Win_free(&window);
+	CHECK(found == expected && word == desired);
+}
+
 const struct test rma_tests[] = {
-	{ "rma-put", test_put },
-	{ "rma-get", test_get },
-	{ "rma-passive", test_passive },
-	{ NULL, NULL },
+	{ "rma-put", test_put },       { "rma-get", test_get },	  { "rma-passive", test_passive },
+	{ "rma-reduce", test_reduce }, { "rma-swap", test_swap }, { NULL, NULL },
 };

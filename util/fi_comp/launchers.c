@@ -113,6 +113,11 @@ static void route_open_mpi(char **command)
 	setenv("OMPI_MCA_pml_ob1_priority", "100", 0);
 	/* osc ucx would bypass comp. */
 	setenv("OMPI_MCA_osc", "^ucx", 0);
+	/*
+	 * Below osc pt2pt, which 4.1 has and uses over tcp. Over btl ofi, 4.1's osc rdma crashes on
+	 * some atomics, and sends each block of a strided type alone and uncompressed.
+	 */
+	setenv("OMPI_MCA_osc_rdma_priority", "5", 0);
 }
 
 /*
