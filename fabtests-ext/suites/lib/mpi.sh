@@ -69,8 +69,13 @@ mpi_run() {
 # in_background COMMAND...: waits until fewer than $COMP_JOBS are running. Much of a short job's
 # time is the second that btl ofi sleeps in MPI_Finalize.
 in_background() {
+	local subject=${*:2}
+
 	while [ "$(jobs -pr | wc -l)" -ge "${COMP_JOBS:-3}" ]; do wait -n || :; done
-	"$@" &
+	{
+		trap '[ $? = 0 ] || record FAIL "$subject" "stopped without a verdict"' EXIT
+		"$@"
+	} &
 }
 
 # The end of a job's output, without libfabric's chatter.
