@@ -120,7 +120,34 @@ static void test_swap(void)
 	CHECK(found == expected && word == desired);
 }
 
+/* Several ranks' swaps reach one target together, as they do in a lock that a program builds. */
+static void test_contend(void)
+{
+	const long rounds = 50;
+	long counter = 0, expected = 0, found;
+	MPI_Win window;
+
+	MPI_Win_create(&counter, sizeof(counter), 1, MPI_INFO_NULL, WORLD, &window);
+	MPI_Win_lock_all(0, window);
+	for (long done = 0; rank && done < rounds; expected = found) {
+		long desired = expected + 1;
+
+		MPI_Compare_and_swap(&desired, &expected, &found, MPI_LONG, 0, 0, window);
+		MPI_Win_flush(0, window);
+		done += found == expected;
+	}
+	MPI_Win_unlock_all(window);
+	MPI_Barrier(WORLD);
+	MPI_Win_free(&window);
+	CHECK(rank || counter == rounds * (ranks - 1));
+}
+
 const struct test rma_tests[] = {
-	{ "rma-put", test_put },       { "rma-get", test_get },	  { "rma-passive", test_passive },
-	{ "rma-reduce", test_reduce }, { "rma-swap", test_swap }, { NULL, NULL },
+	{ "rma-put", test_put },
+	{ "rma-get", test_get },
+	{ "rma-passive", test_passive },
+	{ "rma-reduce", test_reduce },
+	{ "rma-swap", test_swap },
+	{ "rma-contend", test_contend },
+	{ NULL, NULL },
 };

@@ -118,6 +118,11 @@ static void route_open_mpi(char **command)
 	 * some atomics, and sends each block of a strided type alone and uncompressed.
 	 */
 	setenv("OMPI_MCA_osc_rdma_priority", "5", 0);
+	/*
+	 * osc pt2pt answers a compare-and-swap with a blocking send, which over btl ofi polls. If
+	 * it then receives a second request, that waits for ever for the first one's lock.
+	 */
+	setenv("OMPI_MCA_osc_pt2pt_receive_count", "1", 0);
 }
 
 /*
