@@ -60,6 +60,8 @@ mpi_run() {
 	plain:openmpi4) front+=(OMPI_MCA_osc=^ucx) ;;
 	esac
 	[ "$mpi" != mpich ] || placement+=(-genv MPIR_CVAR_NOLOCAL 1)
+	# btl ofi's flush of a window spins without yielding, and ranks here share cores.
+	[ "$route:$mpi" != comp:openmpi5 ] || placement+=(-x "LD_PRELOAD=$logs/yield.so")
 	# Only the ranks log, or fi_comp's own endpoints would pass for theirs. Jobs that run at once
 	# have the same host names and process ids, and would share a session folder in /tmp.
 	TMPDIR=/dev/shm "$bin/two-hosts" "$rate" timeout -k 5 "${mpi_timeout:-120}" "${front[@]}" "$mpi_exec" \
