@@ -266,6 +266,23 @@ static void automatic_progress_needs_no_calls(void)
 	}
 }
 
+/* With no peer, most reads of an empty queue return at once. None may miss a completion. */
+static void automatic_progress_hides_no_completion(void)
+{
+	struct node *node = NODE(.progress = FI_PROGRESS_AUTO);
+	struct fi_cq_tagged_entry entry;
+
+	for (int reads = 1; reads < 100; reads++) {
+		uint8_t *in = start_recv(node, SMALL, TAG);
+
+		for (int i = 0; i < reads; i++)
+			CHECK_EQ(fi_cq_read(node->cq, &entry, 1), -FI_EAGAIN);
+		OK(fi_cancel(&node->ep->fid, in));
+		CHECK_EQ(fi_cq_read(node->cq, &entry, 1), -FI_EAVAIL);
+		AWAIT_ERR(in, FI_ECANCELED);
+	}
+}
+
 static void automatic_progress_sleeps_when_idle(void)
 {
 	struct idle idle;
@@ -309,6 +326,7 @@ static const struct test_case cases[] = {
 	CASE(event_queue_carries_user_events, .ranks = 1),
 	CASE(automatic_progress_needs_no_calls),
 	CASE(automatic_progress_needs_no_calls, .connected = true),
+	CASE(automatic_progress_hides_no_completion, .ranks = 1),
 	CASE(automatic_progress_sleeps_when_idle),
 	CASE_ARG(automatic_progress_wakes_a_wait, SREAD),
 	CASE_ARG(automatic_progress_wakes_a_wait, TRYWAIT),

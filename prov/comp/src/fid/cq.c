@@ -9,6 +9,9 @@
 #include "fid/progress.h"
 #include "fid/unsupported.h"
 
+/* Reads of an idle queue for each that takes the lock. */
+#define IDLE_READS 64
+
 /* Each format is a prefix of the next. */
 static const size_t entry_sizes[] = {
 	[FI_CQ_FORMAT_UNSPEC] = sizeof(struct fi_cq_entry),
@@ -43,13 +46,33 @@ static ssize_t read_locked(struct comp_cq *cq, char *buf, size_t count, fi_addr_
 	return cq->queue.overrun ? -FI_EOVERRUN : -FI_EAGAIN;
 }
 
+/*
+ * Open MPI reads this queue while it waits on its own shared memory, where the lock alone adds a
+ * tenth to the latency. One read in IDLE_READS still takes it, for the thread may be standing by.
+ */
+static bool is_still_idle(struct comp_cq *cq)
+{
+	struct comp_domain *domain = cq->domain;
+	unsigned int reads;
+
+	if (atomic_load_explicit(&domain->idle_cq, memory_order_relaxed) != cq)
+		return false;
+	reads = atomic_load_explicit(&domain->idle_reads, memory_order_relaxed) + 1;
+	atomic_store_explicit(&domain->idle_reads, reads, memory_order_relaxed);
+	return reads % IDLE_READS;
+}
+
 static ssize_t cq_readfrom(struct fid_cq *fid, void *buf, size_t count, fi_addr_t *sources)
 {
 	struct comp_cq *cq = cq_of(fid);
 	ssize_t ret;
 
+	if (is_still_idle(cq))
+		return -FI_EAGAIN;
 	comp_lock(cq->domain);
 	ret = read_locked(cq, buf, count, sources);
+	if (ret == -FI_EAGAIN && comp_progress_is_lonely(cq->domain))
+		atomic_store_explicit(&cq->domain->idle_cq, cq, memory_order_relaxed);
 	comp_unlock(cq->domain);
 	return ret;
 }

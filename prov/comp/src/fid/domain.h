@@ -33,6 +33,9 @@ struct comp_domain {
 	pthread_t thread;
 	bool has_thread, stopping;
 	atomic_uint polls; /* calls of comp_progress() */
+	/* The queue that the lock's last holder found empty, while no endpoint had a peer. */
+	struct comp_cq *_Atomic idle_cq;
+	atomic_uint idle_reads;
 };
 
 int comp_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **domain,

@@ -25,11 +25,28 @@ void comp_progress(struct comp_domain *domain)
 	atomic_store_explicit(&domain->polls,
 			      atomic_load_explicit(&domain->polls, memory_order_relaxed) + 1,
 			      memory_order_relaxed);
+	/* A wait takes the lock back without comp_lock(). */
+	atomic_store_explicit(&domain->idle_cq, NULL, memory_order_relaxed);
 	TAILQ_FOREACH(ep, &domain->endpoints, entry) {
 		comp_engine_progress(&ep->engine);
 		if (ep->engine.gpu_queue)
 			comp_gpu_queue_serve(ep->engine.gpu_queue);
 	}
+}
+
+bool comp_progress_is_lonely(const struct comp_domain *domain)
+{
+	const struct comp_ep *ep;
+
+	if (!domain->has_thread)
+		return false;
+	TAILQ_FOREACH(ep, &domain->endpoints, entry) {
+		const struct comp_engine *engine = &ep->engine;
+
+		if (!TAILQ_EMPTY(&engine->peers) || engine->runnable || engine->gpu_queue)
+			return false;
+	}
+	return true;
 }
 
 static bool is_sooner(int ms, int other_ms)

@@ -17,10 +17,15 @@ void comp_progress(struct comp_domain *domain);
 bool comp_progress_may_sleep(struct comp_domain *domain);
 void comp_progress_hurry_sleepers(struct comp_domain *domain);
 
+/* Whether only a first peer could bring work, which the progress thread would see. */
+bool comp_progress_is_lonely(const struct comp_domain *domain);
+
 static inline void comp_lock(struct comp_domain *domain)
 {
-	if (domain->locking)
-		pthread_mutex_lock(&domain->lock);
+	if (!domain->locking)
+		return;
+	pthread_mutex_lock(&domain->lock);
+	atomic_store_explicit(&domain->idle_cq, NULL, memory_order_relaxed);
 }
 
 static inline void comp_unlock(struct comp_domain *domain)
