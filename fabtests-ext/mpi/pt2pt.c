@@ -207,6 +207,7 @@ static void test_subarray(void)
 		MPI_Type_commit(&half);
 		MPI_Send_init(data, 1, half, partner, TAG, WORLD, &request);
 		MPI_Start(&request);
+		/* NOLINTNEXTLINE(clang-analyzer-optin.mpi.*): it knows no MPI_Start */
 		MPI_Wait(&request, MPI_STATUS_IGNORE);
 		MPI_Request_free(&request);
 		MPI_Type_free(&half);
@@ -233,6 +234,7 @@ static void test_bsend_init(void)
 		for (int i = 0; i < rounds; i++) {
 			memcpy(data, values(i, count), count * sizeof(double));
 			MPI_Start(&request);
+			/* NOLINTNEXTLINE(clang-analyzer-optin.mpi.*): it knows no MPI_Start */
 			MPI_Wait(&request, MPI_STATUS_IGNORE);
 		}
 		MPI_Request_free(&request);
