@@ -30,8 +30,7 @@ include prov/comp/src/mem/Makefile.include
 include prov/comp/src/stats/Makefile.include
 include prov/comp/Makefile.include
 include prov/comp/test/Makefile.include
-include prov/comp/test/faults/Makefile.include
-include prov/comp/test/fuzz/Makefile.include
+include prov/comp/bench/Makefile.include
 include fabtests-ext/Makefile.include
 include util/Makefile.include
 include examples/codec_842/Makefile.include

@@ -16,6 +16,14 @@ AC_CHECK_SIZEOF([void *])
 AC_C_BIGENDIAN([AC_MSG_ERROR([comp needs a little-endian CPU])], [:])
 AS_IF([test "$ac_cv_sizeof_void_p" != 8], [AC_MSG_ERROR([comp needs a 64-bit CPU])])
 
+dnl A small message passes through a dozen files, and the calls between them would double its cost.
+saved_cflags=$CFLAGS
+CFLAGS="$CFLAGS -flto=auto"
+AC_MSG_CHECKING([whether link-time optimisation works])
+AC_LINK_IFELSE([AC_LANG_PROGRAM([], [])],
+	[AC_SUBST([LTO_CFLAGS], [-flto=auto]) AC_MSG_RESULT([yes])], [AC_MSG_RESULT([no])])
+CFLAGS=$saved_cflags
+
 PKG_CHECK_MODULES([FABRIC], [libfabric >= 1.17])
 PKG_CHECK_MODULES([LZ4], [liblz4])
 PKG_CHECK_MODULES([ZSTD], [libzstd])

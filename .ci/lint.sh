@@ -18,6 +18,29 @@ check_shell() {
 	shell_files | xargs shellcheck
 }
 
+# Lowest first.
+layers=(base codec describe stats settings mem transport policy pipeline peer proto ep ext fid)
+
+# Each folder of the provider includes only itself and those below it.
+check_layers() {
+	git -C prov/comp/src grep -E '^\s*#\s*include\s*["<]' | awk -F '[:"<>]' -v layers="${layers[*]}" '
+		BEGIN { for (i = split(layers, names, " "); i; i--) height[names[i]] = i }
+		{ split($1, from, "/"); split($3, to, "/") }
+		!(from[1] in height) { print $1 " is in no layer"; bad = 1; next }
+		$3 ~ /\.\.\// { print $1 " includes " $3 " by a relative path"; bad = 1 }
+		to[1] in height && height[to[1]] > height[from[1]] {
+			print $1 " includes " $3 ", which is above it"
+			bad = 1
+		}
+		END { exit bad || !NR }'
+}
+
+# A module is x.c with x.h. tsort names those of a circle, and fails.
+check_protocol_circles() {
+	git -C prov/comp/src/proto grep -E '^\s*#\s*include\s*"' |
+		sed -nE 's,^(.*)\.[ch]:[^"]*"(proto/)?([^/]*)\.h".*,\1 \3,p' | tsort >/dev/null
+}
+
 # bear records each file's real flags, from the build that the tests go on to use. A file is
 # listed once, since clang-tidy 14 loses track of va_start when it reads one a second time.
 record_flags() {
@@ -31,7 +54,7 @@ tidy_files() {
 	if [ -n "$(make_variable "$system_tree" cuda_tests)" ]; then
 		git ls-files '*.c'
 	else
-		git ls-files '*.c' | grep -vP '^prov/comp/(test/cuda/|src/mem/(?!no_device))'
+		git ls-files '*.c' | grep -vP '^prov/comp/((test|bench)/cuda/|src/mem/(?!no_device))'
 	fi
 }
 
@@ -59,6 +82,8 @@ stage_lint() {
 		shellcheck libopenmpi-dev || return
 	run_case clang-format check_format
 	run_case shellcheck check_shell
+	run_case layers check_layers
+	run_case "protocol circles" check_protocol_circles
 	run_case clang-tidy check_tidy
 	[ -n "$(python_files)" ] || return 0
 	run_case "ruff check" check_python ruff check --no-cache

@@ -78,7 +78,7 @@ struct fi_comp_ops {
 	int (*get_stats)(struct fid_ep *ep, struct fi_comp_stats *stats);
 	/* NULL if no codec has this number. */
 	const char *(*codec_name)(unsigned int codec);
-	/* The provider that carries the endpoint's packets, such as "tcp" or "verbs;ofi_rxm". */
+	/* The provider that carries the endpoint's packets, such as "tcp" or "verbs". */
 	const char *(*lower_name)(struct fid_ep *ep);
 	/* *frame_len is the room at frame, and returns as the length used or else needed. */
 	int (*frame_encode)(struct fid_ep *ep, const void *buf, size_t len, const char *codec,

@@ -6,8 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/trim.h"
 #include "job.h"
-#include "trim.h"
 
 /* Hosts rarely share /tmp, but nearly always the working directory. */
 static char *writable_base(void)

@@ -23,17 +23,14 @@ static void prefer_intel_libfabric(void)
 /* libfabric passes over a plug-in that it cannot load, and does not say why. */
 char *load_provider(const char *folder)
 {
-	static const char *const files[] = { "libcomp-fi.so", "libcomp-relay-fi.so" };
+	char *path = format_text("%s/libcomp-fi.so", folder);
+	void *library;
 
 	prefer_intel_libfabric();
-	for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
-		char *path = format_text("%s/%s", folder, files[i]);
-		void *library = dlopen(path, RTLD_NOW);
-
-		free(path);
-		if (!library || !find_libfabric(library))
-			return format_text("cannot load %s", dlerror());
-	}
+	library = dlopen(path, RTLD_NOW);
+	free(path);
+	if (!library || !find_libfabric(library))
+		return format_text("cannot load %s", dlerror());
 	return NULL;
 }
 

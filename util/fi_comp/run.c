@@ -10,8 +10,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/trim.h"
 #include "job.h"
-#include "trim.h"
 
 /* As env and timeout have them. */
 #define EXIT_NOT_STARTED 125

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cache_line.h"
+#include "base/cache_line.h"
 #include "codec/plugin.h"
 #include "codec/state.h"
 
@@ -50,6 +50,7 @@ void comp_codec_state_free(struct comp_codec_state *state)
 	ZSTD_freeCCtx(state->zstd_encoder);
 	ZSTD_freeDCtx(state->zstd_decoder);
 	strong_work_free(state->strong);
+	free(state->lz4_encoder);
 	free(state->grid);
 	free(state->snapshot);
 	free(state);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <lz4.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "codec/state.h"
@@ -31,10 +32,14 @@ const struct comp_codec comp_codec_none = { "none", COMP_CODEC_NONE, none_encode
 static size_t lz4_encode(struct comp_codec_state *state, const void *src, size_t len, void *dst,
 			 size_t cap)
 {
+	/* LZ4 would keep these 16 KiB on the stack, which may be a user-level thread's. */
+	if (!state->lz4_encoder)
+		state->lz4_encoder = malloc(LZ4_sizeofState());
 	src = codec_snapshot(state, src, len);
-	if (!src)
+	if (!state->lz4_encoder || !src)
 		return 0;
-	return LZ4_compress_default(src, dst, (int)len, cap > INT_MAX ? INT_MAX : (int)cap);
+	return LZ4_compress_fast_extState(state->lz4_encoder, src, dst, (int)len,
+					  cap > INT_MAX ? INT_MAX : (int)cap, 1);
 }
 
 static int lz4_decode(struct comp_codec_state *state, const void *src, size_t len, void *dst,

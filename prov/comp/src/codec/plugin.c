@@ -12,9 +12,9 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "base/trim.h"
 #include "codec/catalog.h"
 #include "codec/state.h"
-#include "trim.h"
 
 _Static_assert(COMP_PLUGINS_MAX == 5, "a message and the man pages give this number");
 

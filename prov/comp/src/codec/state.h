@@ -13,6 +13,7 @@ struct comp_codec_state {
 	struct pack_work pack;
 	int zstd_level;
 	/* The rest is allocated on first use, since most jobs only ever run pack. */
+	void *lz4_encoder;
 	ZSTD_CCtx *zstd_encoder;
 	ZSTD_DCtx *zstd_decoder;
 	struct strong_work *strong;

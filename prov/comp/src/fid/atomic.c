@@ -2,8 +2,8 @@
 /* The atomic calls, and the questions about them. */
 #include <rdma/fi_atomic.h>
 
-#include "engine/arithmetic.h"
 #include "fid/post.h"
+#include "proto/arithmetic.h"
 
 #define ONE_IOC(buf, count) (&(struct fi_ioc){ (void *)(buf), (count) })
 

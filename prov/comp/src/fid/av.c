@@ -20,7 +20,7 @@ static struct comp_av *av_of(struct fid_av *fid)
 static const struct sockaddr *own_address(const struct comp_av *av)
 {
 	static const struct sockaddr ipv4 = { .sa_family = AF_INET };
-	const struct fi_info *lower = av->domain->lower.info;
+	const struct fi_info *lower = av->domain->core.lower.info;
 
 	return lower->src_addr ? lower->src_addr : &ipv4;
 }
@@ -84,7 +84,7 @@ static int av_remove(struct fid_av *fid, fi_addr_t *indices, size_t count, uint6
 	for (size_t i = 0; i < count; i++) {
 		TAILQ_FOREACH(ep, &av->domain->endpoints, entry) {
 			if (ep->av == av)
-				comp_engine_forget_address(&ep->engine, indices[i]);
+				comp_peers_forget(&ep->base.proto.peers, indices[i]);
 		}
 		if (comp_addresses_remove(&av->addresses, indices[i]))
 			ret = -FI_EINVAL;

@@ -7,10 +7,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/container.h"
+#include "base/log.h"
 #include "codec/catalog.h"
-#include "container.h"
 #include "fid/unsupported.h"
-#include "log.h"
 
 struct comp_nic {
 	struct fid_nic fid;

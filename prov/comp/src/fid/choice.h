@@ -5,7 +5,7 @@
 
 #include <rdma/fabric.h>
 
-#include "settings.h"
+#include "settings/settings.h"
 
 /* Provider-specific, and with no choice of codec. */
 #define COMP_PROTOCOL (1U << 31)

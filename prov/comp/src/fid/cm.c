@@ -9,10 +9,12 @@
 static int cm_getname(fid_t fid, void *name, size_t *len)
 {
 	struct comp_ep *ep = comp_ep_of_fid(fid);
+	struct fid *lower;
 	int ret;
 
 	comp_lock(ep->domain);
-	ret = comp_link_getname(&ep->engine.link, name, len);
+	lower = comp_endpoint_lower(&ep->base);
+	ret = lower ? fi_getname(lower, name, len) : -FI_ENOTCONN;
 	comp_unlock(ep->domain);
 	return ret;
 }
@@ -23,7 +25,7 @@ static int cm_setname(fid_t fid, void *name, size_t len)
 	int ret;
 
 	comp_lock(ep->domain);
-	ret = ep->enabled ? -FI_EOPBADSTATE : comp_link_setname(&ep->engine.link, name, len);
+	ret = ep->enabled ? -FI_EOPBADSTATE : fi_setname(comp_endpoint_lower(&ep->base), name, len);
 	comp_unlock(ep->domain);
 	return ret;
 }
@@ -31,27 +33,26 @@ static int cm_setname(fid_t fid, void *name, size_t len)
 static int cm_getpeer(struct fid_ep *fid, void *name, size_t *len)
 {
 	struct comp_ep *ep = comp_ep_of(fid);
+	struct fid *lower;
 	int ret;
 
+	if (!ep->base.peer)
+		return -FI_ENOSYS;
 	comp_lock(ep->domain);
-	ret = ep->source.cm ? comp_link_getpeer(&ep->engine.link, name, len) : -FI_ENOSYS;
+	lower = comp_endpoint_lower(&ep->base);
+	ret = lower ? fi_getpeer(container_of(lower, struct fid_ep, fid), name, len) : -FI_ENOTCONN;
 	comp_unlock(ep->domain);
 	return ret;
 }
 
-/* Enabling posts the slots, which must be there before the peer can send. */
 static int join_peer(struct comp_ep *ep, const void *name, const void *data, size_t len)
 {
-	struct comp_link *link = &ep->engine.link;
-	int ret;
+	int ret = ep->base.peer ? comp_ep_enable(ep) : -FI_ENOSYS;
 
-	if (!ep->source.cm)
-		return -FI_ENOSYS;
+	if (ret)
+		return ret;
 	comp_lock(ep->domain);
-	ret = comp_ep_enable(ep);
-	if (!ret)
-		ret = name ? comp_link_connect(link, name, data, len)
-			   : comp_link_accept(link, data, len);
+	ret = comp_endpoint_join(&ep->base, name, data, len);
 	comp_unlock(ep->domain);
 	return ret;
 }
@@ -60,7 +61,7 @@ static int cm_connect(struct fid_ep *fid, const void *name, const void *data, si
 {
 	struct comp_ep *ep = comp_ep_of(fid);
 
-	if (!name && !ep->dest.len && ep->source.cm)
+	if (!name && !ep->dest.len && ep->base.peer)
 		return -FI_EINVAL;
 	return join_peer(ep, name ? name : ep->dest.bytes, data, len);
 }
@@ -73,27 +74,15 @@ static int cm_accept(struct fid_ep *fid, const void *data, size_t len)
 static int cm_shutdown(struct fid_ep *fid, uint64_t flags)
 {
 	struct comp_ep *ep = comp_ep_of(fid);
-	int ret;
 
-	if (!ep->source.cm)
+	if (!ep->base.peer)
 		return -FI_ENOSYS;
 	if (!ep->enabled)
 		return -FI_EOPBADSTATE;
 	comp_lock(ep->domain);
-	comp_engine_flush(&ep->engine, false);
-	ret = comp_link_shutdown(&ep->engine.link);
-	comp_engine_disconnected(&ep->engine);
+	comp_ep_drain(ep);
+	comp_endpoint_disconnect(&ep->base);
 	comp_unlock(ep->domain);
-	return ret;
-}
-
-int comp_ep_notice(struct comp_eq_source *source, struct comp_cm_event *event,
-		   struct fi_info **info)
-{
-	struct comp_ep *ep = container_of(source, struct comp_ep, source);
-
-	if (ep->enabled && (event->error || event->type == FI_SHUTDOWN))
-		comp_engine_disconnected(&ep->engine);
 	return 0;
 }
 

@@ -102,7 +102,7 @@ int comp_cntr_trywait(struct comp_cntr *cntr)
 	comp_lock(cntr->domain);
 	comp_progress(cntr->domain);
 	idle = cntr->seen_value == cntr->counter.value &&
-	       cntr->seen_errors == cntr->counter.errors && comp_wait_arm(&cntr->wait);
+	       cntr->seen_errors == cntr->counter.errors && comp_wait_try(&cntr->wait);
 	cntr->seen_value = cntr->counter.value;
 	cntr->seen_errors = cntr->counter.errors;
 	comp_unlock(cntr->domain);

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/hot.h"
 #include "fid/progress.h"
 #include "fid/unsupported.h"
 
@@ -33,7 +34,10 @@ static ssize_t read_locked(struct comp_cq *cq, char *buf, size_t count, fi_addr_
 
 	comp_progress(cq->domain);
 	while ((done = comp_queue_front(&cq->queue)) && !done->error && n < count) {
-		memcpy(buf + n * cq->entry_size, &done->entry, cq->entry_size);
+		if (cq->entry_size == sizeof(done->entry))
+			memcpy(buf + n * sizeof(done->entry), &done->entry, sizeof(done->entry));
+		else
+			memcpy(buf + n * cq->entry_size, &done->entry, cq->entry_size);
 		if (sources)
 			sources[n] = done->source;
 		comp_queue_pop(&cq->queue);
@@ -52,17 +56,17 @@ static ssize_t read_locked(struct comp_cq *cq, char *buf, size_t count, fi_addr_
  */
 static bool is_still_idle(struct comp_cq *cq)
 {
-	struct comp_domain *domain = cq->domain;
+	struct comp_driver *driver = &cq->domain->driver;
 	unsigned int reads;
 
-	if (atomic_load_explicit(&domain->idle_cq, memory_order_relaxed) != cq)
+	if (atomic_load_explicit(&driver->idle_cq, memory_order_relaxed) != cq)
 		return false;
-	reads = atomic_load_explicit(&domain->idle_reads, memory_order_relaxed) + 1;
-	atomic_store_explicit(&domain->idle_reads, reads, memory_order_relaxed);
+	reads = atomic_load_explicit(&driver->idle_reads, memory_order_relaxed) + 1;
+	atomic_store_explicit(&driver->idle_reads, reads, memory_order_relaxed);
 	return reads % IDLE_READS;
 }
 
-static ssize_t cq_readfrom(struct fid_cq *fid, void *buf, size_t count, fi_addr_t *sources)
+static COMP_HOT ssize_t cq_readfrom(struct fid_cq *fid, void *buf, size_t count, fi_addr_t *sources)
 {
 	struct comp_cq *cq = cq_of(fid);
 	ssize_t ret;
@@ -72,12 +76,12 @@ static ssize_t cq_readfrom(struct fid_cq *fid, void *buf, size_t count, fi_addr_
 	comp_lock(cq->domain);
 	ret = read_locked(cq, buf, count, sources);
 	if (ret == -FI_EAGAIN && comp_progress_is_lonely(cq->domain))
-		atomic_store_explicit(&cq->domain->idle_cq, cq, memory_order_relaxed);
+		atomic_store_explicit(&cq->domain->driver.idle_cq, cq, memory_order_relaxed);
 	comp_unlock(cq->domain);
 	return ret;
 }
 
-static ssize_t cq_read(struct fid_cq *fid, void *buf, size_t count)
+static COMP_HOT ssize_t cq_read(struct fid_cq *fid, void *buf, size_t count)
 {
 	return cq_readfrom(fid, buf, count, NULL);
 }
@@ -160,7 +164,7 @@ int comp_cq_trywait(struct comp_cq *cq)
 		return -FI_EINVAL;
 	comp_lock(cq->domain);
 	comp_progress(cq->domain);
-	idle = !comp_queue_front(&cq->queue) && comp_wait_arm(&cq->wait);
+	idle = !comp_queue_front(&cq->queue) && comp_wait_try(&cq->wait);
 	comp_unlock(cq->domain);
 	return idle ? 0 : -FI_EAGAIN;
 }

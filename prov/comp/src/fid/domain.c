@@ -18,19 +18,26 @@ static int domain_close(struct fid *fid)
 	if (domain->users)
 		return -FI_EBUSY;
 	comp_progress_stop(domain);
-	comp_lower_close(&domain->lower);
-	comp_hash_destroy(&domain->regions);
+	comp_core_close(&domain->core);
+	if (domain->eq)
+		domain->eq->users--;
 	domain->fabric->users--;
 	free(domain);
 	return 0;
 }
 
-/* Binding an event queue matters only for asynchronous registration, which is not offered. */
+/* FI_REG_MR would ask for asynchronous registration, which is not offered. */
 static int domain_bind(struct fid *fid, struct fid *other, uint64_t flags)
 {
-	if (other->fclass != FI_CLASS_EQ)
+	struct comp_domain *domain = container_of(fid, struct comp_domain, fid.fid);
+
+	if (other->fclass != FI_CLASS_EQ || domain->eq)
 		return -FI_EINVAL;
-	return flags ? -FI_EBADFLAGS : 0;
+	if (flags)
+		return -FI_EBADFLAGS;
+	domain->eq = container_of(other, struct comp_eq, fid.fid);
+	domain->eq->users++;
+	return 0;
 }
 
 static int domain_endpoint2(struct fid_domain *domain, struct fi_info *info, struct fid_ep **ep,
@@ -79,31 +86,31 @@ int comp_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid
 	domain->mr_mode = info->domain_attr->mr_mode;
 	if (domain->mr_mode == COMP_MR_BASIC)
 		domain->mr_mode = FI_MR_VIRT_ADDR | FI_MR_PROV_KEY;
-	/* An event queue is outside the domain, so any thread may drive a connection through it. */
-	domain->locking = automatic || info->domain_attr->threading != FI_THREAD_DOMAIN ||
-			  info->ep_attr->type == FI_EP_MSG;
 	TAILQ_INIT(&domain->endpoints);
 
 	ret = comp_settings_read(&domain->settings);
 	if (!ret)
-		ret = comp_hash_init(&domain->regions);
-	if (!ret)
-		ret = comp_lower_open(&domain->lower, &domain->fabric->route, info);
+		ret = comp_core_open(&domain->core, domain->fabric->route.core, info,
+				     &domain->settings);
 	if (ret)
 		goto free_domain;
-	ret = comp_lower_open_domain(&domain->lower);
-	if (!ret)
-		ret = comp_progress_start(domain, automatic);
+	ret = comp_progress_start(domain);
 	if (ret)
-		goto close_lower;
+		goto close_core;
+	comp_lock(domain);
+	ret = automatic ? comp_progress_watch(domain) : 0;
+	comp_unlock(domain);
+	if (ret)
+		goto stop_progress;
 	domain->fabric->users++;
 	*out = &domain->fid;
 	return 0;
 
-close_lower:
-	comp_lower_close(&domain->lower);
+stop_progress:
+	comp_progress_stop(domain);
+close_core:
+	comp_core_close(&domain->core);
 free_domain:
-	comp_hash_destroy(&domain->regions);
 	free(domain);
 	return ret;
 }

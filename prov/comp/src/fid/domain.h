@@ -5,37 +5,44 @@
 
 #include <pthread.h>
 #include <rdma/fi_domain.h>
+#include <semaphore.h>
 
-#include "engine/engine.h"
+#include "base/lock.h"
+#include "ep/core.h"
 #include "fid/fabric.h"
+
+/* Who drives a domain, and who sleeps on it. fid/progress.c writes this. */
+struct comp_driver {
+	int wake_fd;
+	size_t sleepers;
+	bool woken; /* wake_fd is readable */
+
+	size_t watchers; /* that rely on the thread */
+	pthread_t thread;
+	sem_t needed;
+	bool has_thread, parked, stopping;
+	uint64_t polls; /* by the application, since the thread's last or since it meant to sleep */
+
+	/* The queue that the lock's last holder found empty, while there was no connection. */
+	struct comp_cq *_Atomic idle_cq;
+	atomic_uint idle_reads;
+};
 
 struct comp_domain {
 	struct fid_domain fid;
 	struct comp_fabric *fabric;
 	atomic_size_t users;
-	struct comp_lower lower;
 	struct comp_settings settings;
 	uint64_t caps;
 	int mr_mode;
-	struct comp_hash regions;
+	struct comp_eq *eq; /* for endpoints that are bound to none; may be NULL */
+
+	struct comp_mutex lock;
 	uint64_t last_key;
-
-	pthread_mutex_t lock;
-	bool locking;
 	TAILQ_HEAD(, comp_ep) endpoints; /* the enabled ones */
-
-	int epoll_fd; /* readable when progress is due: holds each link's fd and the timer */
-	int timer_fd;
-	int timer_ms;	 /* what the timer was last set to; -1 for never */
-	bool slept;	 /* someone has been told that they may sleep */
-	size_t sleepers; /* objects and threads that may do so */
-
-	pthread_t thread;
-	bool has_thread, stopping;
-	atomic_uint polls; /* calls of comp_progress() */
-	/* The queue that the lock's last holder found empty, while no endpoint had a peer. */
-	struct comp_cq *_Atomic idle_cq;
-	atomic_uint idle_reads;
+	LIST_HEAD(, comp_ep) gpu_endpoints;
+	struct comp_driver driver;
+	struct comp_core core;
 };
 
 int comp_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **domain,

@@ -5,8 +5,7 @@
 #include <rdma/fi_collective.h>
 #include <stdlib.h>
 
-#include "engine/gpu_queue.h"
-#include "engine/ledger.h"
+#include "base/clock.h"
 #include "fid/choice.h"
 #include "fid/cntr.h"
 #include "fid/info.h"
@@ -14,9 +13,12 @@
 #include "fid/progress.h"
 #include "fid/unsupported.h"
 
+/* may_sleep() can itself take the last event that a drain waits for. */
+#define DRAIN_NAP COMP_MS
+
 static bool is_connected(const struct comp_ep *ep)
 {
-	return comp_link_is_connected(&ep->engine.link);
+	return ep->base.peer;
 }
 
 static int bind_av(struct comp_ep *ep, struct comp_av *av)
@@ -25,7 +27,7 @@ static int bind_av(struct comp_ep *ep, struct comp_av *av)
 		return -FI_EINVAL;
 	av->users++;
 	ep->av = av;
-	ep->engine.addresses = &av->addresses;
+	ep->base.proto.peers.addresses = &av->addresses;
 	return 0;
 }
 
@@ -42,13 +44,13 @@ static int bind_cq(struct comp_ep *ep, struct comp_cq *cq, uint64_t flags)
 		cq->users++;
 		ep->tx_cq = cq;
 		ep->tx_always = always;
-		ep->engine.tx_queue = &cq->queue;
+		ep->base.proto.sinks.tx = &cq->queue;
 	}
 	if (flags & FI_RECV) {
 		cq->users++;
 		ep->rx_cq = cq;
 		ep->rx_always = always;
-		ep->engine.rx_queue = &cq->queue;
+		ep->base.proto.sinks.rx = &cq->queue;
 	}
 	return 0;
 }
@@ -66,7 +68,7 @@ static int bind_cntr(struct comp_ep *ep, struct comp_cntr *cntr, uint64_t flags)
 	for (uint64_t rest = flags; rest; rest &= rest - 1) {
 		cntr->users++;
 		ep->cntrs[comp_direction_index(rest)] = cntr;
-		ep->engine.counters[comp_direction_index(rest)] = &cntr->counter;
+		ep->base.proto.sinks.counters[comp_direction_index(rest)] = &cntr->counter;
 	}
 	return 0;
 }
@@ -91,7 +93,7 @@ static int ep_bind(struct fid *fid, struct fid *other, uint64_t flags)
 	}
 }
 
-int comp_ep_enable(struct comp_ep *ep)
+static int enable_locked(struct comp_ep *ep)
 {
 	int ret;
 
@@ -101,17 +103,27 @@ int comp_ep_enable(struct comp_ep *ep)
 		return is_connected(ep) ? -FI_ENOEQ : -FI_ENOAV;
 	if (!ep->tx_cq && !ep->rx_cq)
 		return -FI_ENOCQ;
-	ret = comp_engine_enable(&ep->engine, ep->domain->sleepers);
-	if (!ret)
-		ret = comp_ledger_open(&ep->engine);
-	if (!ret)
-		ret = comp_progress_add(ep);
+	ret = comp_endpoint_enable(&ep->base);
 	if (ret)
 		return ret;
-	if (ep->engine.caps & FI_HMEM)
+	if (ep->base.proto.caps & FI_HMEM)
 		comp_device_prepare();
+	TAILQ_INSERT_TAIL(&ep->domain->endpoints, ep, entry);
 	ep->enabled = true;
 	return 0;
+}
+
+int comp_ep_enable(struct comp_ep *ep)
+{
+	struct comp_domain *domain = ep->domain;
+	int ret = !ep->source.eq && domain->eq ? comp_eq_attach(domain->eq, &ep->source) : 0;
+
+	if (ret)
+		return ret;
+	comp_lock(domain);
+	ret = enable_locked(ep);
+	comp_unlock(domain);
+	return ret;
 }
 
 static int access_op_flags(struct comp_ep *ep, uint64_t *flags, bool set)
@@ -133,35 +145,63 @@ static int access_op_flags(struct comp_ep *ep, uint64_t *flags, bool set)
 static int ep_control(struct fid *fid, int command, void *arg)
 {
 	struct comp_ep *ep = comp_ep_of_fid(fid);
-	int ret = -FI_ENOSYS;
+	int ret;
 
-	comp_lock(ep->domain);
 	if (command == FI_ENABLE)
-		ret = comp_ep_enable(ep);
-	else if (command == FI_GETOPSFLAG || command == FI_SETOPSFLAG)
-		ret = access_op_flags(ep, arg, command == FI_SETOPSFLAG);
+		return comp_ep_enable(ep);
+	if (command != FI_GETOPSFLAG && command != FI_SETOPSFLAG)
+		return -FI_ENOSYS;
+	comp_lock(ep->domain);
+	ret = access_op_flags(ep, arg, command == FI_SETOPSFLAG);
 	comp_unlock(ep->domain);
 	return ret;
+}
+
+void comp_ep_drain(struct comp_ep *ep)
+{
+	comp_endpoint_begin_drain(&ep->base);
+	while (!comp_endpoint_is_drained(&ep->base)) {
+		if (!comp_core_progress(&ep->domain->core))
+			comp_progress_sleep(ep->domain, -1, comp_now() + DRAIN_NAP);
+	}
+}
+
+static void notify(struct comp_endpoint *base, uint32_t event, int error, const void *data,
+		   size_t len)
+{
+	struct comp_ep *ep = container_of(base, struct comp_ep, base);
+
+	if (ep->enabled)
+		comp_eq_post(&ep->source, &(struct comp_eq_news){ event, error, NULL, data, len });
+}
+
+static void close_locked(struct comp_ep *ep)
+{
+	struct comp_sinks *sinks = &ep->base.proto.sinks;
+
+	*sinks = (struct comp_sinks){ .from_kernel = sinks->from_kernel };
+	ep->base.notify = NULL;
+	if (ep->gpu_queue) {
+		comp_gpu_queue_cancel(ep->gpu_queue);
+		LIST_REMOVE(ep, gpu_entry);
+	}
+	if (ep->enabled) {
+		comp_ep_drain(ep);
+		TAILQ_REMOVE(&ep->domain->endpoints, ep, entry);
+	}
+	comp_endpoint_close(&ep->base);
 }
 
 static int ep_close(struct fid *fid)
 {
 	struct comp_ep *ep = comp_ep_of_fid(fid);
 
-	comp_eq_detach(&ep->source);
 	comp_lock(ep->domain);
-	if (ep->engine.gpu_queue)
-		comp_gpu_queue_cancel(ep->engine.gpu_queue);
-	if (ep->enabled) {
-		comp_engine_flush(&ep->engine, true);
-		comp_progress_remove(ep);
-	}
-	comp_ledger_close(&ep->engine);
-	comp_engine_close(&ep->engine);
-	comp_cm_close(&ep->cm);
+	close_locked(ep);
 	comp_unlock(ep->domain);
-	if (ep->engine.gpu_queue)
-		comp_gpu_queue_close(ep->engine.gpu_queue);
+	comp_eq_detach(&ep->source);
+	if (ep->gpu_queue)
+		comp_gpu_queue_close(ep->gpu_queue);
 
 	if (ep->av)
 		ep->av->users--;
@@ -201,37 +241,42 @@ static struct fi_ops_collective no_collectives = {
 	.barrier2 = COMP_NOSYS,
 };
 
-static int open_engine(struct comp_ep *ep, const struct fi_info *info, struct fi_info *entry,
-		       const struct comp_settings *settings)
+static int open_base(struct comp_ep *ep, const struct fi_info *info, struct fi_info *entry,
+		     const struct comp_invitation *invitation)
 {
-	struct comp_domain *domain = ep->domain;
-	int ret = comp_engine_open(&ep->engine, settings, &domain->regions, &domain->lower, entry);
+	bool connected = info->ep_attr->type == FI_EP_MSG;
+	int ret;
 
-	if (ret || info->ep_attr->type != FI_EP_MSG)
+	comp_lock(ep->domain);
+	ret = comp_endpoint_open(&ep->base, &ep->domain->core, entry, connected, invitation);
+	comp_unlock(ep->domain);
+	if (ret || !connected)
 		return ret;
 	if (info->handle)
 		comp_handle_taken(info->handle);
 	if (info->dest_addr)
 		comp_name_init(&ep->dest, info->dest_addr);
-	ep->source.cm = &ep->cm;
-	return comp_cm_open(&ep->cm, &ep->engine.link);
+	ep->source.domain = ep->domain;
+	ep->base.notify = notify;
+	return 0;
 }
 
 int comp_ep_open(struct fid_domain *domain_fid, struct fi_info *info, struct fid_ep **out,
 		 void *context)
 {
 	struct comp_domain *domain = comp_domain_of(domain_fid);
-	struct fi_info entry = comp_lower_entry(&domain->lower, info);
+	struct fi_info entry = comp_lower_entry(&domain->core.lower, info);
 	struct comp_settings settings = domain->settings;
+	const struct comp_invitation *invitation = NULL;
 	struct comp_ep *ep;
 	int ret;
 
-	if (!info->ep_attr || info->ep_attr->type != entry.ep_attr->type ||
+	if (!info->ep_attr || !info->ep_attr->type ||
 	    comp_check_hints(domain->fabric->fid.api_version, info) ||
 	    comp_choice_apply(info->ep_attr->protocol, &settings))
 		return -FI_EINVAL;
 	if (info->ep_attr->type == FI_EP_MSG && info->handle &&
-	    comp_handle_lower(info->handle, &entry))
+	    comp_handle_lower(info->handle, &entry, &invitation))
 		return -FI_EINVAL;
 	ep = calloc(1, sizeof(*ep));
 	if (!ep)
@@ -247,17 +292,12 @@ int comp_ep_open(struct fid_domain *domain_fid, struct fi_info *info, struct fid
 	ep->domain = domain;
 	ep->tx_op_flags = info->tx_attr ? info->tx_attr->op_flags : 0;
 	ep->rx_op_flags = info->rx_attr ? info->rx_attr->op_flags : 0;
-	ep->source = (struct comp_eq_source){ .fid = &ep->fid.fid,
-					      .domain = domain,
-					      .notice = comp_ep_notice };
-	ep->engine.caps = info->caps;
-	ep->engine.local.wait_set = domain->epoll_fd;
-	ep->engine.min_multi_recv = COMP_EAGER_MAX;
+	ep->source.fid = &ep->fid.fid;
+	ep->base.proto.caps = info->caps;
+	ep->base.proto.settings = settings;
 	domain->users++;
 
-	comp_lock(domain);
-	ret = open_engine(ep, info, &entry, &settings);
-	comp_unlock(domain);
+	ret = open_base(ep, info, &entry, invitation);
 	if (ret)
 		ep_close(&ep->fid.fid);
 	else

@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The endpoint: an engine, and what the application has bound to it. */
+/* The endpoint: what the application has bound to it, around the protocols' own. */
 #ifndef COMP_EP_H
 #define COMP_EP_H
 
 #include <rdma/fi_ext_comp_gpu.h>
 
+#include "ep/endpoint.h"
+#include "ext/gpu_queue.h"
 #include "fid/av.h"
 #include "fid/cq.h"
 #include "fid/eq.h"
@@ -24,10 +26,12 @@ struct comp_ep {
 	struct comp_cq *tx_cq, *rx_cq;
 	struct comp_cntr *cntrs[COMP_DIRECTION_COUNT];
 	struct comp_eq_source source;
-	struct comp_cm cm;
 	struct comp_name dest; /* from the fi_info, for fi_connect() with no address */
 
-	struct comp_engine engine;
+	struct comp_gpu_queue *gpu_queue; /* NULL unless kernels start RMA */
+	LIST_ENTRY(comp_ep) gpu_entry;
+
+	struct comp_endpoint base;
 };
 
 static inline struct comp_ep *comp_ep_of(struct fid_ep *fid)
@@ -42,12 +46,10 @@ static inline struct comp_ep *comp_ep_of_fid(struct fid *fid)
 
 int comp_ep_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **ep,
 		 void *context);
-/* Needs the domain's lock. */
 int comp_ep_enable(struct comp_ep *ep);
+/* Needs the domain's lock. Waits until closing would lose nothing that counts as sent. */
+void comp_ep_drain(struct comp_ep *ep);
 
-/* For comp_eq_source.notice. */
-int comp_ep_notice(struct comp_eq_source *source, struct comp_cm_event *event,
-		   struct fi_info **info);
 int comp_ep_ops_open(struct fid *fid, const char *name, uint64_t flags, void **ops, void *context);
 /* The FI_OPT_COMP_* options. Any other gives -FI_ENOPROTOOPT. */
 int comp_ep_get_extension(struct comp_ep *ep, int option, void *value, size_t *len);

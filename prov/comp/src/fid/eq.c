@@ -1,16 +1,26 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The event queue: the application's own events, and those of connections below. */
+/* The event queue: the application's own events, and those of listeners and connections. */
 #include "fid/eq.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/param.h>
+#include <unistd.h>
 
+#include "base/clock.h"
+#include "base/log.h"
 #include "fid/cq.h"
 #include "fid/progress.h"
 #include "fid/unsupported.h"
-#include "log.h"
+
+/* A domain that has connected endpoints on the queue. */
+struct comp_eq_domain {
+	LIST_ENTRY(comp_eq_domain) entry;
+	struct comp_domain *domain;
+	size_t sources;
+	bool watched;
+};
 
 struct comp_event {
 	TAILQ_ENTRY(comp_event) entry;
@@ -40,57 +50,111 @@ static struct comp_event *append(struct comp_eq *eq, uint32_t type, size_t len)
 	return event;
 }
 
-static void pass_on(struct comp_eq_source *source, struct comp_cm_event *cm_event)
+void comp_eq_post(struct comp_eq_source *source, const struct comp_eq_news *news)
 {
-	struct fi_eq_cm_entry head = { .fid = source->fid };
-	size_t head_len = cm_event->error ? 0 : sizeof(head);
-	struct comp_event *event = NULL;
+	struct fi_eq_cm_entry head = { .fid = source->fid, .info = news->info };
+	size_t head_len = news->error ? 0 : sizeof(head);
+	struct comp_event *event;
 
-	if (!source->notice(source, cm_event, &head.info))
-		event = append(source->eq, cm_event->type, head_len + cm_event->data_len);
-	if (!event) {
+	pthread_mutex_lock(&source->eq->lock);
+	event = append(source->eq, news->type, head_len + news->len);
+	if (event) {
+		event->error = news->error;
+		event->source = source;
+		event->info = news->info;
+		memcpy(event->bytes, &head, head_len);
+		if (news->len)
+			memcpy(event->bytes + head_len, news->data, news->len);
+	} else {
 		COMP_WARN("out of memory: a connection event is lost");
-		fi_freeinfo(head.info);
-		return;
+		fi_freeinfo(news->info);
 	}
-	event->error = cm_event->error;
-	event->source = source;
-	event->info = head.info;
-	memcpy(event->bytes, &head, head_len);
-	memcpy(event->bytes + head_len, cm_event->data, cm_event->data_len);
+	pthread_mutex_unlock(&source->eq->lock);
 }
 
-/* Returns whether the sources' descriptors will announce their next events, if asked to check. */
+/* Returns whether the listeners' descriptors will announce their next events, if asked to check. */
 static bool poll_sources(struct comp_eq *eq, bool check)
 {
-	struct comp_eq_source *source;
-	struct comp_cm_event event;
+	struct comp_eq_source *listener;
+	struct comp_eq_domain *link;
 	bool quiet = check;
 
-	TAILQ_FOREACH(source, &eq->sources, entry) {
-		if (source->domain)
-			comp_lock(source->domain);
-		while (comp_cm_poll(source->cm, &event))
-			pass_on(source, &event);
-		quiet = quiet && comp_cm_may_sleep(source->cm);
-		if (source->domain)
-			comp_unlock(source->domain);
+	pthread_mutex_lock(&eq->sources_lock);
+	TAILQ_FOREACH(listener, &eq->listeners, entry) {
+		listener->poll(listener);
+		quiet = quiet && comp_cm_may_sleep(listener->cm);
 	}
+	LIST_FOREACH(link, &eq->domains, entry) {
+		comp_lock(link->domain);
+		comp_progress(link->domain);
+		if (check)
+			comp_progress_hand_over(link->domain);
+		quiet = quiet && link->watched;
+		comp_unlock(link->domain);
+	}
+	pthread_mutex_unlock(&eq->sources_lock);
 	return quiet;
 }
 
-static bool may_sleep(struct comp_eq *eq)
+/* A domain whose thread cannot start is not watched, and nobody then sleeps on the queue. */
+static void set_watched(struct comp_eq_domain *link, bool watched)
 {
-	return poll_sources(eq, true) && TAILQ_EMPTY(&eq->events) && comp_wait_arm(&eq->wait);
+	comp_lock(link->domain);
+	if (watched && !link->watched) {
+		link->watched = !comp_progress_watch(link->domain);
+	} else if (!watched && link->watched) {
+		comp_progress_unwatch(link->domain);
+		link->watched = false;
+	}
+	comp_unlock(link->domain);
+}
+
+static void count_watcher(struct comp_eq *eq, int change)
+{
+	struct comp_eq_domain *link;
+
+	pthread_mutex_lock(&eq->sources_lock);
+	eq->watchers += change;
+	LIST_FOREACH(link, &eq->domains, entry)
+		set_watched(link, eq->watchers);
+	pthread_mutex_unlock(&eq->sources_lock);
+}
+
+/* Counts the caller as a sleeper, if it may sleep and will_sleep says that it will. */
+static bool may_sleep(struct comp_eq *eq, bool will_sleep)
+{
+	bool quiet = poll_sources(eq, true);
+
+	pthread_mutex_lock(&eq->lock);
+	quiet = quiet && TAILQ_EMPTY(&eq->events) && comp_wait_arm(&eq->wait);
+	eq->wait.sleepers += quiet && will_sleep;
+	pthread_mutex_unlock(&eq->lock);
+	return quiet;
+}
+
+/* Returns false once the deadline has passed or a signal handler has run. */
+static bool wait_for_news(struct comp_eq *eq, int64_t deadline)
+{
+	struct pollfd news = { .fd = eq->epoll_fd, .events = POLLIN };
+	int64_t left = deadline - comp_now();
+	int ret;
+
+	if (left <= 0)
+		return false;
+	if (!may_sleep(eq, true))
+		return !sched_yield();
+	ret = poll(&news, 1, deadline == COMP_NEVER ? -1 : (int)((left - 1) / COMP_MS + 1));
+	pthread_mutex_lock(&eq->lock);
+	eq->wait.sleepers--;
+	pthread_mutex_unlock(&eq->lock);
+	return ret >= 0;
 }
 
 static ssize_t read_locked(struct comp_eq *eq, uint32_t *type, void *buf, size_t len,
 			   uint64_t flags)
 {
-	struct comp_event *event;
+	struct comp_event *event = TAILQ_FIRST(&eq->events);
 
-	poll_sources(eq, false);
-	event = TAILQ_FIRST(&eq->events);
 	if (!event)
 		return -FI_EAGAIN;
 	if (event->error)
@@ -110,25 +174,33 @@ static ssize_t read_locked(struct comp_eq *eq, uint32_t *type, void *buf, size_t
 	return (ssize_t)len;
 }
 
+static ssize_t eq_read(struct fid_eq *fid, uint32_t *type, void *buf, size_t len, uint64_t flags)
+{
+	struct comp_eq *eq = eq_of(fid);
+	ssize_t ret;
+
+	poll_sources(eq, false);
+	pthread_mutex_lock(&eq->lock);
+	ret = read_locked(eq, type, buf, len, flags);
+	pthread_mutex_unlock(&eq->lock);
+	return ret;
+}
+
 static ssize_t eq_sread(struct fid_eq *fid, uint32_t *type, void *buf, size_t len, int timeout,
 			uint64_t flags)
 {
 	struct comp_eq *eq = eq_of(fid);
 	int64_t deadline = comp_deadline(timeout);
-	ssize_t ret;
+	ssize_t ret = eq_read(fid, type, buf, len, flags);
+	int sleeps = eq->wait.type == FI_WAIT_FD;
 
-	pthread_mutex_lock(&eq->lock);
-	do
-		ret = read_locked(eq, type, buf, len, flags);
-	while (ret == -FI_EAGAIN && timeout &&
-	       comp_wait_for_news(&eq->wait, may_sleep(eq), deadline, &eq->lock));
-	pthread_mutex_unlock(&eq->lock);
+	if (ret != -FI_EAGAIN || !timeout)
+		return ret;
+	count_watcher(eq, sleeps);
+	while (ret == -FI_EAGAIN && wait_for_news(eq, deadline))
+		ret = eq_read(fid, type, buf, len, flags);
+	count_watcher(eq, -sleeps);
 	return ret;
-}
-
-static ssize_t eq_read(struct fid_eq *fid, uint32_t *type, void *buf, size_t len, uint64_t flags)
-{
-	return eq_sread(fid, type, buf, len, 0, flags);
 }
 
 static void describe_error(struct fi_eq_err_entry *out, struct comp_event *event, uint32_t version)
@@ -192,14 +264,50 @@ static const char *eq_strerror(struct fid_eq *fid, int prov_errno, const void *e
 
 int comp_eq_trywait(struct comp_eq *eq)
 {
-	bool idle;
-
 	if (eq->wait.type != FI_WAIT_FD)
 		return -FI_EINVAL;
-	pthread_mutex_lock(&eq->lock);
-	idle = may_sleep(eq);
-	pthread_mutex_unlock(&eq->lock);
-	return idle ? 0 : -FI_EAGAIN;
+	return may_sleep(eq, false) ? 0 : -FI_EAGAIN;
+}
+
+static int add_fd(const struct comp_eq *eq, int fd)
+{
+	struct epoll_event event = { .events = EPOLLIN };
+
+	return eq->epoll_fd >= 0 && epoll_ctl(eq->epoll_fd, EPOLL_CTL_ADD, fd, &event) ? -errno : 0;
+}
+
+static struct comp_eq_domain *link_to(const struct comp_eq *eq, const struct comp_domain *domain)
+{
+	struct comp_eq_domain *link = LIST_FIRST(&eq->domains);
+
+	while (link && link->domain != domain)
+		link = LIST_NEXT(link, entry);
+	return link;
+}
+
+static int add_domain(struct comp_eq *eq, struct comp_domain *domain)
+{
+	struct comp_eq_domain *link = link_to(eq, domain);
+
+	if (!link) {
+		link = calloc(1, sizeof(*link));
+		if (!link)
+			return -FI_ENOMEM;
+		link->domain = domain;
+		LIST_INSERT_HEAD(&eq->domains, link, entry);
+		set_watched(link, eq->watchers);
+	}
+	link->sources++;
+	return 0;
+}
+
+static void remove_domain(struct comp_eq_domain *link)
+{
+	if (--link->sources)
+		return;
+	set_watched(link, false);
+	LIST_REMOVE(link, entry);
+	free(link);
 }
 
 int comp_eq_attach(struct comp_eq *eq, struct comp_eq_source *source)
@@ -208,16 +316,18 @@ int comp_eq_attach(struct comp_eq *eq, struct comp_eq_source *source)
 
 	if (source->eq)
 		return -FI_EINVAL;
-	pthread_mutex_lock(&eq->lock);
-	if (source->cm && eq->wait.type == FI_WAIT_FD)
-		ret = comp_epoll_add(eq->wait.epoll_fd, source->cm->wait_fd);
+	pthread_mutex_lock(&eq->sources_lock);
+	if (source->cm)
+		ret = add_fd(eq, source->cm->wait_fd);
+	else if (source->domain)
+		ret = add_domain(eq, source->domain);
 	if (!ret) {
 		if (source->cm)
-			TAILQ_INSERT_TAIL(&eq->sources, source, entry);
+			TAILQ_INSERT_TAIL(&eq->listeners, source, entry);
 		source->eq = eq;
 		eq->users++;
 	}
-	pthread_mutex_unlock(&eq->lock);
+	pthread_mutex_unlock(&eq->sources_lock);
 	return ret;
 }
 
@@ -239,12 +349,16 @@ void comp_eq_detach(struct comp_eq_source *source)
 
 	if (!eq)
 		return;
-	pthread_mutex_lock(&eq->lock);
+	pthread_mutex_lock(&eq->sources_lock);
 	if (source->cm) {
-		if (eq->wait.type == FI_WAIT_FD)
-			epoll_ctl(eq->wait.epoll_fd, EPOLL_CTL_DEL, source->cm->wait_fd, NULL);
-		TAILQ_REMOVE(&eq->sources, source, entry);
+		if (eq->epoll_fd >= 0)
+			epoll_ctl(eq->epoll_fd, EPOLL_CTL_DEL, source->cm->wait_fd, NULL);
+		TAILQ_REMOVE(&eq->listeners, source, entry);
+	} else if (source->domain) {
+		remove_domain(link_to(eq, source->domain));
 	}
+	pthread_mutex_unlock(&eq->sources_lock);
+	pthread_mutex_lock(&eq->lock);
 	drop_events(eq, source);
 	pthread_mutex_unlock(&eq->lock);
 	source->eq = NULL;
@@ -253,7 +367,15 @@ void comp_eq_detach(struct comp_eq_source *source)
 
 static int eq_control(struct fid *fid, int command, void *arg)
 {
-	return comp_wait_control(&container_of(fid, struct comp_eq, fid.fid)->wait, command, arg);
+	struct comp_eq *eq = container_of(fid, struct comp_eq, fid.fid);
+	int ret = comp_wait_control(&eq->wait, command, arg);
+
+	if (ret || command != FI_GETWAIT)
+		return ret;
+	*(int *)arg = eq->epoll_fd;
+	if (!atomic_exchange(&eq->exported, true))
+		count_watcher(eq, 1);
+	return 0;
 }
 
 static int eq_close(struct fid *fid)
@@ -265,7 +387,10 @@ static int eq_close(struct fid *fid)
 	drop_events(eq, NULL);
 	free(eq->last_error);
 	comp_wait_close(&eq->wait);
+	if (eq->epoll_fd >= 0)
+		close(eq->epoll_fd);
 	pthread_mutex_destroy(&eq->lock);
+	pthread_mutex_destroy(&eq->sources_lock);
 	eq->fabric->users--;
 	free(eq);
 	return 0;
@@ -305,8 +430,17 @@ int comp_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_
 	eq->fabric = container_of(fabric, struct comp_fabric, fid);
 	pthread_mutex_init(&eq->lock, NULL);
 	TAILQ_INIT(&eq->events);
-	TAILQ_INIT(&eq->sources);
+	pthread_mutex_init(&eq->sources_lock, NULL);
+	TAILQ_INIT(&eq->listeners);
 	eq->fabric->users++;
-	*out = &eq->fid;
-	return 0;
+	eq->epoll_fd = -1;
+	if (eq->wait.type == FI_WAIT_FD) {
+		eq->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+		ret = eq->epoll_fd < 0 ? -errno : add_fd(eq, eq->bell.fd);
+	}
+	if (ret)
+		eq_close(&eq->fid.fid);
+	else
+		*out = &eq->fid;
+	return ret;
 }

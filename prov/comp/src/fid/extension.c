@@ -4,11 +4,11 @@
 #include <strings.h>
 #include <sys/param.h>
 
+#include "base/log.h"
 #include "codec/catalog.h"
-#include "engine/frame_format.h"
 #include "fid/ep.h"
 #include "fid/progress.h"
-#include "log.h"
+#include "pipeline/frame.h"
 
 _Static_assert(COMP_NUMBER_COUNT <= FI_COMP_MAX_CODECS, "the statistics have no room");
 
@@ -29,14 +29,14 @@ static size_t *number_of(struct comp_settings *settings, int option)
 
 int comp_ep_get_extension(struct comp_ep *ep, int option, void *value, size_t *len)
 {
-	const void *source = number_of(&ep->engine.settings, option);
+	const void *source = number_of(&ep->base.proto.settings, option);
 	size_t room = *len;
 
 	if (!source && option != FI_OPT_COMP_CODEC)
 		return -FI_ENOPROTOOPT;
 	comp_lock(ep->domain);
 	if (!source)
-		source = comp_settings_codec_name(&ep->engine.settings);
+		source = comp_settings_codec_name(&ep->base.proto.settings);
 	*len = option == FI_OPT_COMP_CODEC ? strlen(source) + 1 : sizeof(size_t);
 	if (*len <= room)
 		memcpy(value, source, *len);
@@ -77,12 +77,10 @@ static int set_option(struct comp_settings *settings, int option, const void *va
 /* Each chunk is planned from the settings, so a change takes hold with the next one. */
 int comp_ep_set_extension(struct comp_ep *ep, int option, const void *value, size_t len)
 {
-	struct comp_engine *engine = &ep->engine;
 	int ret;
 
 	comp_lock(ep->domain);
-	ret = set_option(&engine->settings, option, value, len);
-	comp_codec_state_set_level(engine->codec_state, (int)engine->settings.zstd_level);
+	ret = set_option(&ep->base.proto.settings, option, value, len);
 	comp_unlock(ep->domain);
 	return ret;
 }
@@ -95,7 +93,7 @@ static int get_stats(struct fid_ep *fid, struct fi_comp_stats *stats)
 	if (size < sizeof(stats->size))
 		return -FI_EINVAL;
 	comp_lock(ep->domain);
-	memcpy(stats, &ep->engine.stats, size);
+	memcpy(stats, &ep->base.proto.counters.totals, size);
 	comp_unlock(ep->domain);
 	stats->size = size;
 	return 0;
@@ -110,7 +108,7 @@ static const char *codec_name(unsigned int number)
 
 static const char *lower_name(struct fid_ep *fid)
 {
-	return comp_ep_of(fid)->domain->lower.name;
+	return comp_ep_of(fid)->domain->core.lower.name;
 }
 
 /* It takes long, and so works outside the lock. */
@@ -124,11 +122,11 @@ static int frame_encode(struct fid_ep *fid, const void *buf, size_t len, const c
 
 	if (!ret)
 		ret = comp_buffer_init(&source, &(struct iovec){ (void *)buf, len }, 1,
-				       ep->engine.caps & FI_HMEM);
+				       ep->base.proto.caps & FI_HMEM);
 	if (ret)
 		return ret;
 	comp_lock(ep->domain);
-	level = (int)ep->engine.settings.zstd_level;
+	level = (int)ep->base.proto.settings.zstd_level;
 	comp_unlock(ep->domain);
 	return comp_frame_encode(&source, codec, level, frame, frame_len);
 }

@@ -5,7 +5,7 @@
 
 #include <stdatomic.h>
 
-#include "link/lower.h"
+#include "fid/names.h"
 
 struct comp_fabric {
 	struct fid_fabric fid;

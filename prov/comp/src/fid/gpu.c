@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The host's calls for RMA that kernels start. */
-#include "engine/gpu_queue.h"
 #include "fid/ep.h"
 #include "fid/progress.h"
 
@@ -25,10 +24,13 @@ static int attach(struct comp_ep *ep, struct comp_gpu_queue *queue)
 	comp_lock(ep->domain);
 	if (!ep->enabled)
 		ret = -FI_EOPBADSTATE;
-	else if (ep->engine.gpu_queue)
+	else if (ep->gpu_queue)
 		ret = -FI_EALREADY;
-	else
-		ep->engine.gpu_queue = queue;
+	if (!ret && queue) {
+		ep->gpu_queue = queue;
+		ep->base.proto.sinks.from_kernel = comp_gpu_queue_complete;
+		LIST_INSERT_HEAD(&ep->domain->gpu_endpoints, ep, gpu_entry);
+	}
 	comp_unlock(ep->domain);
 	return ret;
 }
@@ -44,12 +46,12 @@ static int gpu_open(struct fid_ep *fid, const struct fi_comp_gpu_attr *attr,
 	attr = attr ? attr : &defaults;
 	if (!handle || !is_valid(attr))
 		return -FI_EINVAL;
-	if ((ep->engine.caps & (FI_RMA | FI_HMEM)) != (FI_RMA | FI_HMEM))
+	if ((ep->base.proto.caps & (FI_RMA | FI_HMEM)) != (FI_RMA | FI_HMEM))
 		return -FI_EOPNOTSUPP;
 	/* Undoing a queue waits for running kernels, so what is sure to be refused is not begun. */
 	ret = attach(ep, NULL);
 	if (!ret)
-		ret = comp_gpu_queue_open(&ep->engine, attr->depth ? attr->depth : DEFAULT_DEPTH,
+		ret = comp_gpu_queue_open(&ep->base, attr->depth ? attr->depth : DEFAULT_DEPTH,
 					  attr->context, &queue);
 	if (ret)
 		return ret;
@@ -67,7 +69,7 @@ static int with_queue(struct fid_ep *fid, int (*call)(struct comp_gpu_queue *que
 	int ret;
 
 	comp_lock(ep->domain);
-	ret = ep->engine.gpu_queue ? call(ep->engine.gpu_queue) : -FI_EOPBADSTATE;
+	ret = ep->gpu_queue ? call(ep->gpu_queue) : -FI_EOPBADSTATE;
 	comp_unlock(ep->domain);
 	return ret;
 }

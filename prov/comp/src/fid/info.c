@@ -6,12 +6,13 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "engine/engine.h"
+#include "base/log.h"
 #include "fid/choice.h"
 #include "fid/interfaces.h"
 #include "fid/names.h"
-#include "link/private_flags.h"
-#include "log.h"
+#include "proto/proto.h"
+#include "transport/ofi/lower.h"
+#include "transport/ofi/private_flags.h"
 
 #define KINDS (FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC)
 #define MESSAGE_DIRECTIONS (FI_SEND | FI_RECV)
@@ -208,7 +209,7 @@ static char *duplicate_text(const char *text, bool *failed)
 	return duplicate(text, text ? strlen(text) + 1 : 0, failed);
 }
 
-struct fi_info *comp_make_entry(uint32_t version, const struct fi_info *lower,
+struct fi_info *comp_make_entry(uint32_t version, enum fi_ep_type type, const struct fi_info *lower,
 				const struct fi_info *hints, const char *prov_name,
 				const struct comp_settings *settings)
 {
@@ -218,13 +219,14 @@ struct fi_info *comp_make_entry(uint32_t version, const struct fi_info *lower,
 
 	if (!info)
 		return NULL;
-	info->caps = caps_for(hints, wish.caps, lower->ep_attr->type);
+	info->caps = caps_for(hints, wish.caps, type);
 	info->handle = hints ? hints->handle : NULL;
-	info->ep_attr->type = lower->ep_attr->type;
+	info->ep_attr->type = type;
 	describe_queues(info, &wish);
 	describe_endpoint(info->ep_attr, wish.ep);
 	describe_domain(info->domain_attr, wish.domain, version);
 
+	info->tx_attr->tclass = wish.tx->tclass;
 	info->addr_format = lower->addr_format;
 	info->src_addr = duplicate(lower->src_addr, lower->src_addrlen, &failed);
 	info->src_addrlen = lower->src_addrlen;
@@ -248,13 +250,21 @@ static bool has_names(const struct fi_info *info, const char *fabric, const char
 	       (!domain || (info->domain_attr->name && !strcmp(domain, info->domain_attr->name)));
 }
 
+/* The ports of one HCA may share their names, and then only their addresses differ. */
+static bool is_same_port(const struct fi_info *a, const struct fi_info *b)
+{
+	return a->addr_format == b->addr_format &&
+	       has_names(a, b->fabric_attr->name, b->domain_attr->name) &&
+	       (a->ep_attr->protocol == FI_PROTO_SOCK_TCP || a->src_addrlen != b->src_addrlen ||
+		!a->src_addr || !b->src_addr || !memcmp(a->src_addr, b->src_addr, a->src_addrlen));
+}
+
 /* Open MPI spreads its ranks over the entries, so each interface and format gets only one. */
 static bool is_wanted(const struct fi_info *lower, const struct fi_info *list,
 		      const struct wishes *wish)
 {
 	for (; list != lower; list = list->next) {
-		if (list->addr_format == lower->addr_format &&
-		    has_names(list, lower->fabric_attr->name, lower->domain_attr->name))
+		if (is_same_port(list, lower))
 			return false;
 	}
 	return lower->addr_format >= FI_SOCKADDR && lower->addr_format <= FI_SOCKADDR_IB &&
@@ -288,7 +298,7 @@ static int add_entries(struct query *query, const struct comp_choice *choice, en
 	if ((wish.ep->type && wish.ep->type != type) ||
 	    (type == FI_EP_MSG && wish.caps & ADDRESSED_CAPS))
 		return 0;
-	if (comp_lower_getinfo(&choice->route, type, query->node, query->service, query->flags,
+	if (comp_lower_getinfo(choice->route.core, query->node, query->service, query->flags,
 			       query->hints, &list))
 		return 0;
 	if (leaves_interface_open(query))
@@ -296,8 +306,8 @@ static int add_entries(struct query *query, const struct comp_choice *choice, en
 	for (struct fi_info *lower = list; lower && !ret; lower = lower->next) {
 		if (!is_wanted(lower, list, &wish))
 			continue;
-		*query->tail = comp_make_entry(query->version, lower, query->hints, choice->label,
-					       query->settings);
+		*query->tail = comp_make_entry(query->version, type, lower, query->hints,
+					       choice->label, query->settings);
 		if (*query->tail)
 			query->tail = &(*query->tail)->next;
 		else

@@ -5,7 +5,7 @@
 
 #include <rdma/fabric.h>
 
-#include "settings.h"
+#include "settings/settings.h"
 
 /* The memory registration modes of libfabric 1.4, whose names later headers warn about. */
 #define COMP_MR_BASIC (1 << 0)
@@ -23,7 +23,7 @@ int comp_getinfo(uint32_t version, const char *node, const char *service, uint64
 int comp_check_hints(uint32_t version, const struct fi_info *hints);
 
 /* Makes comp's entry for a lower one. NULL when out of memory. */
-struct fi_info *comp_make_entry(uint32_t version, const struct fi_info *lower,
+struct fi_info *comp_make_entry(uint32_t version, enum fi_ep_type type, const struct fi_info *lower,
 				const struct fi_info *hints, const char *prov_name,
 				const struct comp_settings *settings);
 

@@ -10,11 +10,11 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/subnet.h"
+#include "base/trim.h"
 #include "fid/mpi_network.h"
-#include "settings.h"
+#include "settings/settings.h"
 #include "stats/file.h"
-#include "subnet.h"
-#include "trim.h"
 
 #define SEPARATORS "," COMP_PADDING
 #define ITEM_MAX 64

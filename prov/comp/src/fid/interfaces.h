@@ -3,7 +3,7 @@
 #ifndef COMP_INTERFACES_H
 #define COMP_INTERFACES_H
 
-#include "link/lower.h"
+#include "fid/names.h"
 
 /*
  * For a query that names no address or interface. Keeps those of route's entries that are on the

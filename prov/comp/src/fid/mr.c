@@ -2,32 +2,63 @@
 /* Memory regions. They live in comp's own key table; the provider below never sees them. */
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "fid/cntr.h"
 #include "fid/ep.h"
 #include "fid/progress.h"
 #include "fid/unsupported.h"
+#include "proto/rma.h"
 
 #define REMOTE_ACCESS (FI_REMOTE_READ | FI_REMOTE_WRITE)
+/* Newer than the oldest headers that comp builds against. It is only a hint. */
+#define MR_SINGLE_USE (1ULL << 41)
+/* How long closing waits for a transport to let go of a region. */
+#define CLOSE_WAIT COMP_SECOND
 
 struct comp_mr {
 	struct fid_mr fid;
 	struct comp_domain *domain;
 	struct comp_region region;
+	bool published;
 };
+
+static bool is_in_use(struct comp_mr *mr)
+{
+	struct comp_ep *ep;
+	bool in_use = false;
+
+	TAILQ_FOREACH(ep, &mr->domain->endpoints, entry)
+		in_use |= comp_rma_revoke(&ep->base.proto, &mr->region);
+	return in_use;
+}
+
+/* The key stops working at once, but a body that is under way cannot be called back. */
+static int withdraw(struct comp_mr *mr)
+{
+	struct comp_domain *domain = mr->domain;
+	int64_t deadline = comp_now() + CLOSE_WAIT;
+	bool in_use;
+
+	comp_lock(domain);
+	if (mr->published)
+		comp_hash_remove(&domain->core.regions, &mr->region.node);
+	mr->published = false;
+	while ((in_use = is_in_use(mr)) && comp_time_left(deadline)) {
+		if (!comp_core_progress(&domain->core))
+			comp_progress_sleep(domain, -1, comp_now() + COMP_MS);
+	}
+	comp_unlock(domain);
+	return in_use ? -FI_EBUSY : 0;
+}
 
 static int mr_close(struct fid *fid)
 {
 	struct comp_mr *mr = container_of(fid, struct comp_mr, fid.fid);
 	struct comp_domain *domain = mr->domain;
-	struct comp_ep *ep;
+	int ret = mr->region.access & REMOTE_ACCESS ? withdraw(mr) : 0;
 
-	if (mr->region.access & REMOTE_ACCESS) {
-		comp_lock(domain);
-		comp_hash_remove(&domain->regions, &mr->region.node);
-		TAILQ_FOREACH(ep, &domain->endpoints, entry)
-			comp_engine_forget_region(&ep->engine, &mr->region);
-		comp_unlock(domain);
-	}
+	if (ret)
+		return ret;
 	if (mr->region.counter)
 		comp_cntr_of_counter(mr->region.counter)->users--;
 	domain->users--;
@@ -72,8 +103,9 @@ static int publish(struct comp_mr *mr, uint64_t requested_key)
 
 	comp_lock(domain);
 	mr->fid.key = domain->mr_mode & FI_MR_PROV_KEY ? ++domain->last_key : requested_key;
-	if (mr->region.access & REMOTE_ACCESS)
-		ret = comp_region_add(&domain->regions, &mr->region, mr->fid.key);
+	mr->published = mr->region.access & REMOTE_ACCESS;
+	if (mr->published)
+		ret = comp_region_add(&domain->core.regions, &mr->region, mr->fid.key);
 	comp_unlock(domain);
 	return ret;
 }
@@ -87,7 +119,7 @@ static int mr_regv(struct fid *fid, const struct iovec *iov, size_t count, uint6
 	struct comp_mr *mr;
 	int ret;
 
-	if (flags & ~(FI_RMA_EVENT | FI_HMEM_DEVICE_ONLY | FI_HMEM_HOST_ALLOC))
+	if (flags & ~(FI_RMA_EVENT | FI_HMEM_DEVICE_ONLY | FI_HMEM_HOST_ALLOC | MR_SINGLE_USE))
 		return -FI_EBADFLAGS;
 	if (count != 1 || offset)
 		return -FI_EINVAL;

@@ -2,11 +2,12 @@
 /* The message calls, tagged and untagged. Descriptors are ignored: comp needs none. */
 #include <rdma/fi_tagged.h>
 
+#include "base/hot.h"
 #include "fid/post.h"
 
-static ssize_t post_recv(struct fid_ep *ep, uint64_t kind, const struct iovec *iov, size_t count,
-			 fi_addr_t addr, uint64_t tag, uint64_t ignore, void *context,
-			 uint64_t flags)
+static COMP_HOT ssize_t post_recv(struct fid_ep *ep, uint64_t kind, const struct iovec *iov,
+				  size_t count, fi_addr_t addr, uint64_t tag, uint64_t ignore,
+				  void *context, uint64_t flags)
 {
 	struct comp_request request = { .iov = iov,
 					.iov_count = count,
@@ -18,8 +19,9 @@ static ssize_t post_recv(struct fid_ep *ep, uint64_t kind, const struct iovec *i
 	return comp_receive(ep, &request, kind, flags);
 }
 
-static ssize_t post_send(struct fid_ep *ep, uint64_t kind, const struct iovec *iov, size_t count,
-			 fi_addr_t addr, uint64_t tag, uint64_t data, void *context, uint64_t flags)
+static COMP_HOT ssize_t post_send(struct fid_ep *ep, uint64_t kind, const struct iovec *iov,
+				  size_t count, fi_addr_t addr, uint64_t tag, uint64_t data,
+				  void *context, uint64_t flags)
 {
 	struct comp_request request = { .iov = iov,
 					.iov_count = count,

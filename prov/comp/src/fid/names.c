@@ -9,8 +9,6 @@
 #include <string.h>
 #include <strings.h>
 
-#include "link/private_flags.h"
-
 #define SUFFIX ";" COMP_PROV_NAME
 
 static const char *const default_cores[] = { "verbs", "tcp" };
@@ -26,7 +24,7 @@ bool comp_parse_name(const char *name, struct comp_route *route)
 
 		for (size_t i = 0; i < len && i < sizeof(word) - 1; i++)
 			word[i] = (char)tolower((unsigned char)name[i]);
-		if (!strcmp(word, COMP_RELAY_NAME) || !strcmp(word, COMP_PROV_NAME))
+		if (!strcmp(word, "comp") || !strcmp(word, COMP_PROV_NAME))
 			named = true;
 		else if (!strcmp(word, "ofi_rxm"))
 			route->rxm = true;

@@ -3,10 +3,17 @@
 #ifndef COMP_NAMES_H
 #define COMP_NAMES_H
 
-#include "link/lower.h"
+#include <rdma/fabric.h>
+#include <stdbool.h>
 
 #define COMP_PROV_NAME "ofi_comp"
 #define COMP_CHOICES_MAX 8
+
+/* What a name says lies below. ofi_rxm is only repeated in the label: comp does not use it. */
+struct comp_route {
+	char core[FI_NAME_MAX];
+	bool rxm;
+};
 
 struct comp_choice {
 	struct comp_route route;

@@ -6,6 +6,7 @@
 #include "fid/ep.h"
 #include "fid/progress.h"
 #include "fid/unsupported.h"
+#include "peer/wireup.h"
 
 /* Options that are newer than the oldest headers that comp builds against. */
 enum {
@@ -21,26 +22,29 @@ enum {
 	OPT_INJECT_ATOMIC_SIZE,
 };
 
-/* Only a receive that has not been matched can be cancelled; anything else runs its course. */
+/* An operation that has been matched, or has begun to leave, runs its course. */
 static ssize_t ep_cancel(fid_t fid, void *context)
 {
 	struct comp_ep *ep = comp_ep_of_fid(fid);
 
 	comp_lock(ep->domain);
-	comp_cancel_receive(&ep->engine, context);
+	comp_endpoint_cancel(&ep->base, context);
 	comp_unlock(ep->domain);
 	return 0;
 }
 
 static int size_option(struct comp_ep *ep, int option, size_t *size)
 {
+	struct fid *lower = comp_endpoint_lower(&ep->base);
+
 	switch (option) {
 	case FI_OPT_MIN_MULTI_RECV:
-		*size = ep->engine.min_multi_recv;
+		*size = ep->base.proto.min_multi_recv;
 		return 0;
 	case FI_OPT_CM_DATA_SIZE:
-		return ep->source.cm ? comp_link_cm_data_size(&ep->engine.link, size)
-				     : -FI_ENOPROTOOPT;
+		if (!ep->base.peer)
+			return -FI_ENOPROTOOPT;
+		return lower ? comp_wireup_data_size(lower, size) : -FI_ENOTCONN;
 	case OPT_MAX_MSG_SIZE ... OPT_MAX_RMA_SIZE:
 		*size = SSIZE_MAX;
 		return 0;
@@ -81,10 +85,10 @@ static int permit_shm(struct comp_ep *ep, bool permitted)
 	int ret = 0;
 
 	comp_lock(ep->domain);
-	if (!permitted && !TAILQ_EMPTY(&ep->engine.local.neighbours))
+	if (!permitted && comp_endpoint_has_local_peer(&ep->base))
 		ret = -FI_EOPBADSTATE;
 	else
-		ep->engine.settings.shm = permitted && ep->domain->settings.shm;
+		ep->base.proto.settings.shm = permitted && ep->domain->settings.shm;
 	comp_unlock(ep->domain);
 	return ret;
 }
@@ -100,7 +104,7 @@ static int ep_setopt(fid_t fid, int level, int option, const void *value, size_t
 		if (len != sizeof(size_t))
 			return -FI_EINVAL;
 		comp_lock(ep->domain);
-		memcpy(&ep->engine.min_multi_recv, value, len);
+		memcpy(&ep->base.proto.min_multi_recv, value, len);
 		comp_unlock(ep->domain);
 		return 0;
 	case FI_OPT_FI_HMEM_P2P: /* device memory always goes through staging */
@@ -110,7 +114,7 @@ static int ep_setopt(fid_t fid, int level, int option, const void *value, size_t
 	case OPT_CUDA_API_PERMITTED:
 		if (len != sizeof(bool))
 			return -FI_EINVAL;
-		return !*(const bool *)value && ep->engine.caps & FI_HMEM ? -FI_EOPNOTSUPP : 0;
+		return !*(const bool *)value && ep->base.proto.caps & FI_HMEM ? -FI_EOPNOTSUPP : 0;
 	case OPT_SHARED_MEMORY_PERMITTED:
 		return len == sizeof(bool) ? permit_shm(ep, *(const bool *)value) : -FI_EINVAL;
 	default:

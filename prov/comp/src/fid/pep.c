@@ -8,20 +8,24 @@
 #include "fid/choice.h"
 #include "fid/info.h"
 #include "fid/unsupported.h"
+#include "peer/wireup.h"
 
 struct comp_pep {
 	struct fid_pep fid;
 	struct comp_fabric *fabric;
 	struct fi_info *info;
 	struct comp_settings settings; /* to report with each request */
+	struct comp_lower lower;
 	struct comp_listener listener;
 	struct comp_eq_source source;
+	bool complained;
 };
 
 /* It may outlive its listener, so it belongs to the application until accepted or rejected. */
 struct comp_connreq {
 	struct fid fid;
 	struct fi_info *lower;
+	struct comp_invitation invitation;
 };
 
 static struct comp_pep *pep_of(struct fid *fid)
@@ -46,14 +50,19 @@ static struct fi_ops connreq_fid_ops = {
 	.ops_open = COMP_NOSYS,
 };
 
-int comp_handle_lower(struct fid *handle, struct fi_info *entry)
+int comp_handle_lower(struct fid *handle, struct fi_info *entry,
+		      const struct comp_invitation **invitation)
 {
-	if (handle->fclass == FI_CLASS_CONNREQ)
-		entry->handle = container_of(handle, struct comp_connreq, fid)->lower->handle;
-	else if (handle->fclass == FI_CLASS_PEP)
+	const struct comp_connreq *request = container_of(handle, struct comp_connreq, fid);
+
+	if (handle->fclass == FI_CLASS_PEP) {
 		entry->handle = &pep_of(handle)->listener.pep->fid;
-	else
+		return 0;
+	}
+	if (handle->fclass != FI_CLASS_CONNREQ)
 		return -FI_EINVAL;
+	entry->handle = request->lower->handle;
+	*invitation = &request->invitation;
 	return 0;
 }
 
@@ -63,28 +72,49 @@ void comp_handle_taken(struct fid *handle)
 		connreq_close(handle);
 }
 
-static int notice_request(struct comp_eq_source *source, struct comp_cm_event *event,
-			  struct fi_info **info)
+/* Returns false if the request is to be rejected. */
+static bool offer(struct comp_pep *pep, const struct comp_cm_event *event)
 {
-	struct comp_pep *pep = container_of(source, struct comp_pep, source);
+	struct comp_invitation invitation = { .prefix = event->prefix };
+	const char *fault =
+		comp_hello_parse(event->data, event->len, COMP_HELLO_SHORT, &invitation.hello);
 	struct comp_connreq *request;
+	struct fi_info *info;
 
-	if (!event->request)
-		return 0;
+	if (fault) {
+		comp_hello_complain(fault, &pep->complained);
+		return false;
+	}
 	request = malloc(sizeof(*request));
-	if (request)
-		*info = comp_make_entry(pep->fabric->fid.api_version, event->request, pep->info,
-					pep->info->fabric_attr->prov_name, &pep->settings);
-	if (!request || !*info) {
-		comp_listener_reject(&pep->listener, event->request, NULL, 0);
-		fi_freeinfo(event->request);
+	info = comp_make_entry(pep->fabric->fid.api_version, FI_EP_MSG, event->request, pep->info,
+			       pep->info->fabric_attr->prov_name, &pep->settings);
+	if (!request || !info) {
+		fi_freeinfo(info);
 		free(request);
-		return -FI_ENOMEM;
+		return false;
 	}
 	*request = (struct comp_connreq){ { FI_CLASS_CONNREQ, NULL, &connreq_fid_ops },
-					  event->request };
-	(*info)->handle = &request->fid;
-	return 0;
+					  event->request,
+					  invitation };
+	info->handle = &request->fid;
+	comp_eq_post(&pep->source, &(struct comp_eq_news){ .type = FI_CONNREQ,
+							   .info = info,
+							   .data = event->data + COMP_HELLO_SHORT,
+							   .len = event->len - COMP_HELLO_SHORT });
+	return true;
+}
+
+static void take_requests(struct comp_eq_source *source)
+{
+	struct comp_pep *pep = container_of(source, struct comp_pep, source);
+	struct comp_cm_event event;
+
+	while (comp_cm_poll(source->cm, &event)) {
+		if (!event.request || offer(pep, &event))
+			continue;
+		fi_reject(pep->listener.pep, event.request->handle, NULL, 0);
+		fi_freeinfo(event.request);
+	}
 }
 
 static int pep_reject(struct fid_pep *fid, fid_t handle, const void *data, size_t len)
@@ -93,9 +123,8 @@ static int pep_reject(struct fid_pep *fid, fid_t handle, const void *data, size_
 
 	if (!handle || handle->fclass != FI_CLASS_CONNREQ)
 		return -FI_EINVAL;
-	ret = comp_listener_reject(&pep_of(&fid->fid)->listener,
-				   container_of(handle, struct comp_connreq, fid)->lower, data,
-				   len);
+	ret = fi_reject(pep_of(&fid->fid)->listener.pep,
+			container_of(handle, struct comp_connreq, fid)->lower->handle, data, len);
 	if (!ret)
 		connreq_close(handle);
 	return ret;
@@ -105,17 +134,17 @@ static int pep_listen(struct fid_pep *fid)
 {
 	struct comp_pep *pep = pep_of(&fid->fid);
 
-	return pep->source.eq ? comp_listener_listen(&pep->listener) : -FI_ENOEQ;
+	return pep->source.eq ? fi_listen(pep->listener.pep) : -FI_ENOEQ;
 }
 
 static int pep_getname(fid_t fid, void *name, size_t *len)
 {
-	return comp_listener_getname(&pep_of(fid)->listener, name, len);
+	return fi_getname(&pep_of(fid)->listener.pep->fid, name, len);
 }
 
 static int pep_setname(fid_t fid, void *name, size_t len)
 {
-	return comp_listener_setname(&pep_of(fid)->listener, name, len);
+	return fi_setname(&pep_of(fid)->listener.pep->fid, name, len);
 }
 
 static int pep_getopt(fid_t fid, int level, int option, void *value, size_t *len)
@@ -125,7 +154,7 @@ static int pep_getopt(fid_t fid, int level, int option, void *value, size_t *len
 	if (*len < sizeof(size_t))
 		return -FI_ETOOSMALL;
 	*len = sizeof(size_t);
-	return comp_listener_cm_data_size(&pep_of(fid)->listener, value);
+	return comp_wireup_data_size(&pep_of(fid)->listener.pep->fid, value);
 }
 
 static int pep_setopt(fid_t fid, int level, int option, const void *value, size_t len)
@@ -144,7 +173,7 @@ static int pep_control(struct fid *fid, int command, void *arg)
 {
 	if (command != FI_BACKLOG)
 		return -FI_ENOSYS;
-	return comp_listener_set_backlog(&pep_of(fid)->listener, arg);
+	return fi_control(&pep_of(fid)->listener.pep->fid, command, arg);
 }
 
 static int pep_close(struct fid *fid)
@@ -153,6 +182,7 @@ static int pep_close(struct fid *fid)
 
 	comp_eq_detach(&pep->source);
 	comp_listener_close(&pep->listener);
+	comp_lower_close(&pep->lower);
 	fi_freeinfo(pep->info);
 	pep->fabric->users--;
 	free(pep);
@@ -191,6 +221,20 @@ static struct fi_ops_cm pep_cm_ops = {
 	.join = COMP_NOSYS,
 };
 
+static int open_listener(struct comp_pep *pep, const struct fi_info *info)
+{
+	struct fi_info entry;
+	int ret = comp_lower_open(&pep->lower, pep->fabric->route.core, info);
+
+	if (ret)
+		return ret;
+	entry = comp_lower_entry(&pep->lower, info);
+	ret = comp_listener_open(&pep->listener, &pep->lower, &entry);
+	if (ret)
+		comp_lower_close(&pep->lower);
+	return ret;
+}
+
 int comp_pep_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_pep **out,
 		  void *context)
 {
@@ -209,11 +253,11 @@ int comp_pep_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_pe
 	pep->fabric = container_of(fabric, struct comp_fabric, fid);
 	pep->source = (struct comp_eq_source){ .fid = &pep->fid.fid,
 					       .cm = &pep->listener.cm,
-					       .notice = notice_request };
+					       .poll = take_requests };
 	pep->settings = settings;
 	pep->info = fi_dupinfo(info);
 	if (pep->info)
-		ret = comp_listener_open(&pep->listener, &pep->fabric->route, info);
+		ret = open_listener(pep, info);
 	if (ret) {
 		fi_freeinfo(pep->info);
 		free(pep);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What every data transfer call shares: its flags, and handing it to the engine under the lock. */
+/* What every data transfer call shares: its flags, and handing it on under the lock. */
 #ifndef COMP_POST_H
 #define COMP_POST_H
 
@@ -32,14 +32,10 @@ static inline ssize_t comp_transmit(struct fid_ep *fid, struct comp_request *req
 		flags &= ~(FI_INJECT | FI_REMOTE_CQ_DATA);
 	request->flags =
 		kind | (flags & (COMP_TX_OP_FLAGS | FI_REMOTE_CQ_DATA | FI_FENCE | FI_COMP_FRAME));
+	request->atomic = atomic;
 
 	comp_lock(ep->domain);
-	if (!ep->enabled)
-		ret = -FI_EOPBADSTATE;
-	else if (atomic)
-		ret = comp_post_atomic(&ep->engine, request, atomic);
-	else
-		ret = comp_post_transmit(&ep->engine, request);
+	ret = ep->enabled ? comp_endpoint_transmit(&ep->base, request) : -FI_EOPBADSTATE;
 	comp_unlock(ep->domain);
 	return ret;
 }
@@ -65,7 +61,7 @@ static inline ssize_t comp_receive(struct fid_ep *fid, struct comp_request *requ
 	request->flags = kind | FI_RECV | ep->rx_always | (flags & (COMP_RX_OP_FLAGS | probes));
 
 	comp_lock(ep->domain);
-	ret = ep->enabled ? comp_post_receive(&ep->engine, request) : -FI_EOPBADSTATE;
+	ret = ep->enabled ? comp_endpoint_receive(&ep->base, request) : -FI_EOPBADSTATE;
 	comp_unlock(ep->domain);
 	return ret;
 }

@@ -1,222 +1,169 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Locking and driving a domain, and telling when it is safe to sleep on it. */
+/* Locking a domain, driving it, and sleeping on it. */
 #include "fid/progress.h"
 
-#include <poll.h>
 #include <signal.h>
-#include <sys/epoll.h>
-#include <sys/timerfd.h>
+#include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "engine/gpu_queue.h"
-#include "engine/local.h"
+#include "base/clock.h"
+#include "base/hot.h"
 #include "fid/ep.h"
-#include "fid/wait.h"
 
 /* The thread stands by while the application polls this often in each such period. */
 #define STANDBY_POLLS 64
-#define STANDBY_MS 5
+#define STANDBY_NS (5 * COMP_MS)
 
 void comp_progress(struct comp_domain *domain)
 {
 	struct comp_ep *ep;
 
-	/* Writers hold the lock, so this need not pay for an atomic addition. */
-	atomic_store_explicit(&domain->polls,
-			      atomic_load_explicit(&domain->polls, memory_order_relaxed) + 1,
-			      memory_order_relaxed);
-	/* A wait takes the lock back without comp_lock(). */
-	atomic_store_explicit(&domain->idle_cq, NULL, memory_order_relaxed);
-	TAILQ_FOREACH(ep, &domain->endpoints, entry) {
-		comp_engine_progress(&ep->engine);
-		if (ep->engine.gpu_queue)
-			comp_gpu_queue_serve(ep->engine.gpu_queue);
-	}
+	domain->driver.polls++;
+	comp_core_progress(&domain->core);
+	LIST_FOREACH(ep, &domain->gpu_endpoints, gpu_entry)
+		comp_gpu_queue_serve(ep->gpu_queue);
 }
 
-bool comp_progress_is_lonely(const struct comp_domain *domain)
+COMP_APART void comp_progress_wake(struct comp_domain *domain)
 {
+	if (!domain->driver.woken)
+		eventfd_write(domain->driver.wake_fd, 1);
+	domain->driver.woken = true;
+}
+
+static int64_t time_to_sleep(const struct comp_domain *domain, int64_t deadline)
+{
+	int64_t left = deadline == COMP_NEVER ? COMP_NEVER : MAX(deadline - comp_now(), 0);
 	const struct comp_ep *ep;
 
-	if (!domain->has_thread)
-		return false;
-	TAILQ_FOREACH(ep, &domain->endpoints, entry) {
-		const struct comp_engine *engine = &ep->engine;
+	LIST_FOREACH(ep, &domain->gpu_endpoints, gpu_entry)
+		left = MIN(left, comp_gpu_queue_timeout(ep->gpu_queue));
+	return left;
+}
 
-		if (!TAILQ_EMPTY(&engine->peers) || engine->runnable || engine->gpu_queue)
-			return false;
+bool comp_progress_sleep(struct comp_domain *domain, int bell_fd, int64_t deadline)
+{
+	struct comp_driver *driver = &domain->driver;
+	struct pollfd fds[2 + COMP_CORE_FDS] = { { .fd = bell_fd, .events = POLLIN },
+						 { .fd = driver->wake_fd, .events = POLLIN } };
+	int64_t left = time_to_sleep(domain, deadline);
+	struct timespec timeout = { left / COMP_SECOND, left % COMP_SECOND };
+	eventfd_t rings;
+	int ret;
+
+	if (!left || !comp_core_may_sleep(&domain->core, fds + 2)) {
+		comp_unlock(domain);
+		sched_yield();
+		comp_lock(domain);
+		return true;
 	}
-	return true;
-}
-
-static bool is_sooner(int ms, int other_ms)
-{
-	return ms >= 0 && (other_ms < 0 || ms < other_ms);
-}
-
-static int patience(const struct comp_domain *domain)
-{
-	const struct comp_ep *ep;
-	int least = -1;
-
-	TAILQ_FOREACH(ep, &domain->endpoints, entry) {
-		int ms = comp_engine_patience(&ep->engine);
-
-		if (ep->engine.gpu_queue)
-			ms = comp_gpu_queue_patience(ep->engine.gpu_queue, ms);
-		if (is_sooner(ms, least))
-			least = ms;
-	}
-	return least;
-}
-
-/* Setting the timer also clears an expiry that nobody has read. */
-static void set_timer(struct comp_domain *domain, int ms)
-{
-	struct itimerspec when = { 0 };
-
-	if (ms >= 0)
-		when.it_value = (struct timespec){ ms / 1000, ms % 1000 * 1000000L + 1 };
-	if (ms >= 0 || domain->timer_ms >= 0)
-		timerfd_settime(domain->timer_fd, 0, &when, NULL);
-	domain->timer_ms = ms;
-}
-
-bool comp_progress_may_sleep(struct comp_domain *domain)
-{
-	struct comp_ep *ep;
-	int ms;
-
-	TAILQ_FOREACH(ep, &domain->endpoints, entry)
-		comp_local_arm(&ep->engine);
-	ms = patience(domain);
-	if (!ms)
-		return false;
-	TAILQ_FOREACH(ep, &domain->endpoints, entry) {
-		if (!comp_link_may_sleep(&ep->engine.link))
-			return false;
-	}
-	set_timer(domain, ms);
-	domain->slept = true;
-	return true;
-}
-
-/* A call may leave work behind that the thread asleep on the domain did not plan for. */
-void comp_progress_hurry_sleepers(struct comp_domain *domain)
-{
-	int ms = patience(domain);
-
-	if (is_sooner(ms, domain->timer_ms))
-		set_timer(domain, ms);
-}
-
-int comp_progress_add(struct comp_ep *ep)
-{
-	int fd = ep->engine.link.wait_fd;
-	int ret = fd < 0 ? 0 : comp_epoll_add(ep->domain->epoll_fd, fd);
-
-	if (!ret)
-		TAILQ_INSERT_TAIL(&ep->domain->endpoints, ep, entry);
-	return ret;
-}
-
-void comp_progress_remove(struct comp_ep *ep)
-{
-	if (ep->engine.link.wait_fd >= 0)
-		epoll_ctl(ep->domain->epoll_fd, EPOLL_CTL_DEL, ep->engine.link.wait_fd, NULL);
-	TAILQ_REMOVE(&ep->domain->endpoints, ep, entry);
-}
-
-/* Waking for each packet would take the core and the lock from a thread that is polling for it. */
-static void stand_by(struct comp_domain *domain)
-{
-	unsigned int seen;
-
-	if (domain->sleepers == 1)
-		domain->slept = false;
-	comp_unlock(domain);
-	do {
-		seen = domain->polls;
-		poll(NULL, 0, STANDBY_MS);
-	} while (domain->polls - seen >= STANDBY_POLLS);
+	driver->sleepers++;
+	comp_mutex_unlock(&domain->lock);
+	ret = ppoll(fds, 2 + COMP_CORE_FDS, left == COMP_NEVER ? NULL : &timeout, NULL);
 	comp_lock(domain);
+	if (!--driver->sleepers && driver->woken) {
+		eventfd_read(driver->wake_fd, &rings);
+		driver->woken = false;
+	}
+	comp_core_wake(&domain->core, fds + 2);
+	return ret >= 0;
 }
 
-static void *progress_thread(void *arg)
+/* Until the thread is needed, or the deadline comes. */
+static void park(struct comp_domain *domain, int64_t until)
+{
+	domain->driver.parked = true;
+	comp_mutex_unlock(&domain->lock);
+	sem_clockwait(&domain->driver.needed, CLOCK_MONOTONIC,
+		      &(struct timespec){ until / COMP_SECOND, until % COMP_SECOND });
+	comp_lock(domain);
+	domain->driver.parked = false;
+}
+
+static void *drive(void *arg)
 {
 	struct comp_domain *domain = arg;
-	struct pollfd due = { .fd = domain->epoll_fd, .events = POLLIN };
-	unsigned int seen = 0;
+	struct comp_driver *driver = &domain->driver;
+	int64_t counted_from = 0;
 
 	comp_lock(domain);
-	while (!domain->stopping) {
-		bool idle;
+	while (!driver->stopping) {
+		if (!driver->watchers) {
+			park(domain, COMP_NEVER);
+		} else if (driver->polls >= STANDBY_POLLS) {
+			/* Waking for each packet would take the core from the polling thread. */
+			driver->polls = 0;
+			park(domain, comp_now() + STANDBY_NS);
+		} else {
+			uint64_t polls = driver->polls;
 
-		if (domain->polls - seen >= STANDBY_POLLS) {
-			stand_by(domain);
-			seen = domain->polls;
-			continue;
+			comp_progress(domain);
+			driver->polls = polls;
+			if (comp_now() - counted_from > STANDBY_NS) {
+				counted_from = comp_now();
+				driver->polls = 0;
+			}
+			comp_progress_sleep(domain, -1, COMP_NEVER);
 		}
-		comp_progress(domain);
-		seen = domain->polls;
-		idle = comp_progress_may_sleep(domain);
-		comp_unlock(domain);
-		if (idle)
-			poll(&due, 1, -1);
-		else
-			sched_yield();
-		comp_lock(domain);
 	}
 	comp_unlock(domain);
 	return NULL;
 }
 
-/* The thread starts with every signal blocked, so the application's handlers never run on it. */
-static int start_thread(struct comp_domain *domain)
+void comp_progress_hand_over(struct comp_domain *domain)
 {
-	sigset_t all, old;
-	int ret;
-
-	domain->sleepers++;
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &old);
-	ret = pthread_create(&domain->thread, NULL, progress_thread, domain);
-	pthread_sigmask(SIG_SETMASK, &old, NULL);
-	domain->has_thread = !ret;
-	return -ret;
+	domain->driver.polls = 0;
+	if (domain->driver.parked)
+		sem_post(&domain->driver.needed);
+	domain->driver.parked = false;
 }
 
-int comp_progress_start(struct comp_domain *domain, bool automatic)
+/* The thread starts with every signal blocked, so the application's handlers never run on it. */
+int comp_progress_watch(struct comp_domain *domain)
 {
-	int ret;
+	struct comp_driver *driver = &domain->driver;
+	sigset_t all, old;
+	int ret = 0;
 
-	pthread_mutex_init(&domain->lock, NULL);
-	domain->timer_ms = -1;
-	domain->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-	domain->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
-	if (domain->epoll_fd < 0 || domain->timer_fd < 0)
-		ret = -errno;
-	else
-		ret = comp_epoll_add(domain->epoll_fd, domain->timer_fd);
-	if (!ret && automatic)
-		ret = start_thread(domain);
+	if (!driver->has_thread) {
+		sigfillset(&all);
+		pthread_sigmask(SIG_SETMASK, &all, &old);
+		ret = pthread_create(&driver->thread, NULL, drive, domain);
+		pthread_sigmask(SIG_SETMASK, &old, NULL);
+	}
 	if (ret)
-		comp_progress_stop(domain);
-	return ret;
+		return -ret;
+	driver->has_thread = true;
+	driver->watchers++;
+	comp_progress_hand_over(domain);
+	return 0;
+}
+
+void comp_progress_unwatch(struct comp_domain *domain)
+{
+	domain->driver.watchers--;
+}
+
+int comp_progress_start(struct comp_domain *domain)
+{
+	domain->driver.wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (domain->driver.wake_fd < 0)
+		return -errno;
+	sem_init(&domain->driver.needed, 0, 0);
+	return 0;
 }
 
 void comp_progress_stop(struct comp_domain *domain)
 {
-	if (domain->has_thread) {
+	struct comp_driver *driver = &domain->driver;
+
+	if (driver->has_thread) {
 		comp_lock(domain);
-		domain->stopping = true;
-		set_timer(domain, 0);
+		driver->stopping = true;
+		comp_progress_hand_over(domain);
 		comp_unlock(domain);
-		pthread_join(domain->thread, NULL);
+		pthread_join(driver->thread, NULL);
 	}
-	if (domain->timer_fd >= 0)
-		close(domain->timer_fd);
-	if (domain->epoll_fd >= 0)
-		close(domain->epoll_fd);
-	pthread_mutex_destroy(&domain->lock);
+	close(driver->wake_fd);
+	sem_destroy(&driver->needed);
 }

@@ -1,11 +1,14 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The plug-in's entry point. */
-#include "engine/described.h"
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
 #include "fid/fabric.h"
 #include "fid/info.h"
 #include "fid/names.h"
-#include "log.h"
-#include "settings.h"
+#include "pipeline/described.h"
+#include "settings/settings.h"
 
 struct fi_provider comp_prov = {
 	.name = COMP_PROV_NAME,
@@ -14,10 +17,24 @@ struct fi_provider comp_prov = {
 	.fabric = comp_fabric_open,
 };
 
+/*
+ * When a socket is full, tcp copies a short send to a buffer of its own and reports it complete,
+ * though it leaves only in a later poll. The variable is the only switch, and tcp reads it after
+ * plug-ins have loaded. A process that has not named comp keeps tcp as it is.
+ */
+static void keep_tcp_from_staging(void)
+{
+	const char *providers = getenv("FI_PROVIDER");
+
+	if (providers && *providers != '^' && strcasestr(providers, "comp"))
+		setenv("FI_TCP_STAGING_SBUF_SIZE", "0", 0);
+}
+
 __attribute__((visibility("default"))) struct fi_provider *fi_prov_ini(void)
 {
 	/* The running library's, not the headers', or libfabric skips comp for newer programs. */
 	comp_prov.fi_version = fi_version();
+	keep_tcp_from_staging();
 	comp_settings_define();
 	comp_described_attach();
 	return &comp_prov;

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "log.h"
+#include "base/log.h"
 
 /* Enough for four endpoints at full speed both ways; more would only pin memory. */
 #define STAGES_MAX 128

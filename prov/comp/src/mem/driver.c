@@ -7,7 +7,7 @@
 #include <rdma/fi_errno.h>
 #include <unistd.h>
 
-#include "log.h"
+#include "base/log.h"
 #include "mem/device.h"
 
 #define QUOTE(name) #name

@@ -10,7 +10,7 @@
 #include <string.h>
 #include <time.h>
 
-#include "log.h"
+#include "base/log.h"
 #include "mem/context.h"
 
 /* Giving up takes two looks, and so about as long as the CPU would need for the batch. */

@@ -9,7 +9,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "log.h"
+#include "base/log.h"
 #include "mem/context.h"
 
 /* A load that nothing holds up is over well within this. */

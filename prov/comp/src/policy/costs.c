@@ -2,6 +2,8 @@
 /* What this process pays for each codec and for the link. */
 #include "policy/costs.h"
 
+#include "base/hot.h"
+
 #define GUESS_WEIGHT (256 * COMP_KIB)
 #define FADE_BYTES (128 * COMP_MIB)
 /* Each retry costs a cold chunk, so they come more rarely for as long as they fail. */
@@ -12,8 +14,6 @@
 /* Of raw data's cost. A retry is too short to renew this figure, which would fade to nothing. */
 #define SEND_SHARE_MIN 0.8
 #define SAMPLE_BYTES (1024UL * 1024)
-/* In less, a burst of sends looks free, and the polls that then move it look like an outlier. */
-#define DEFERRED_SAMPLE_BYTES (4 * SAMPLE_BYTES)
 
 /* First guesses, soon replaced by measurements. Only pack has a kernel that outruns a link. */
 void comp_costs_init(struct comp_costs *costs, bool on_device)
@@ -63,17 +63,16 @@ void comp_costs_note_send_raw(struct comp_costs *costs, size_t len, int64_t time
 	costs->send.pace = MIN(costs->send.pace, costs->send_raw.pace);
 }
 
-void comp_costs_note_work(struct comp_costs *costs, enum comp_work_kind kind, size_t len,
-			  int64_t time)
+COMP_APART void comp_costs_note_work(struct comp_costs *costs, enum comp_work_kind kind, size_t len,
+				     int64_t time)
 {
 	struct comp_work *work = &costs->work[kind];
-	bool is_deferred = kind == COMP_WORK_DEFERRED || kind == COMP_WORK_DEFERRED_RAW;
 
 	work->bytes += len;
 	work->time += time;
-	if (work->bytes < (is_deferred ? DEFERRED_SAMPLE_BYTES : SAMPLE_BYTES))
+	if (work->bytes < SAMPLE_BYTES)
 		return;
-	if (kind == COMP_WORK_RAW || kind == COMP_WORK_DEFERRED_RAW)
+	if (kind == COMP_WORK_RAW)
 		comp_costs_note_send_raw(costs, work->bytes, work->time);
 	else
 		comp_costs_note_send(costs, work->bytes, work->time);

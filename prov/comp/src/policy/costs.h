@@ -18,9 +18,6 @@
 enum comp_work_kind {
 	COMP_WORK_CODED,
 	COMP_WORK_RAW,
-	/* The link does the work in later polls, which cannot be told apart by what they move. */
-	COMP_WORK_DEFERRED,
-	COMP_WORK_DEFERRED_RAW, /* only raw data waits for them */
 	COMP_WORK_KINDS
 };
 

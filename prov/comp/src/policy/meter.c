@@ -12,8 +12,6 @@
 #define UNTESTED_BYTES (512 * COMP_KIB)
 /* A shaped link lets a lone packet pass faster than it can sustain. */
 #define BURST_ALLOWANCE 1.6
-/* This many packets wait on a link that stalls, however fast it is. */
-#define STALLED_DEPTH 4
 /* A pause of more packets' time than this ends a flow. */
 #define FLOW_PAUSE_MAX 2
 #define SHAPER_BURST (256 * COMP_KIB)
@@ -101,15 +99,15 @@ static void extend_run(struct comp_run *run, int64_t earliest, size_t len)
 }
 
 static void count(struct comp_meter *meter, struct comp_arrival arrival, int64_t earliest,
-		  bool earliest_known, size_t len, bool coded)
+		  size_t len, bool coded)
 {
 	int64_t queued = meter->last.at - earliest, time = arrival.at - earliest - MAX(queued, 0);
 	bool timely = is_timely(arrival, time);
-	bool tests_link = !coded || queued >= (meter->stalls ? STALLED_DEPTH : 1) * time;
+	bool tests_link = !coded || queued >= time;
 	struct comp_run *run = &meter->run;
 
 	extend_run(run, earliest, len);
-	if (timely && (queued > 0 ? is_timely(meter->last, time) : earliest_known))
+	if (timely && (queued > 0 ? is_timely(meter->last, time) : meter->calibrated))
 		add_shaped(meter, len, (double)MAX(time, 1), (double)MAX(-queued, 0), tests_link);
 	else if (timely && run->room && is_settled(meter))
 		add_shaped(meter, run->len, (double)MAX(arrival.at - run->since, 1), 0, tests_link);
@@ -128,20 +126,7 @@ void comp_meter_packet(struct comp_meter *meter, struct comp_arrival arrival, ui
 	if (delay < 0)
 		comp_meter_mark(meter, (struct comp_arrival){ arrival.at, COMP_UNKNOWN },
 				timestamp);
-	count(meter, arrival, arrival.at - MAX(delay, 0), meter->calibrated, len, coded);
-}
-
-void comp_meter_stretch(struct comp_meter *meter, struct comp_arrival arrival, int64_t asked_at,
-			size_t len)
-{
-	count(meter, arrival, asked_at, true, len, false);
-}
-
-void comp_meter_end_stalls(struct comp_meter *meter)
-{
-	meter->stalls = false;
-	meter->all = meter->tested = (struct comp_average){ 0 };
-	meter->speed = 0;
+	count(meter, arrival, arrival.at - MAX(delay, 0), len, coded);
 }
 
 bool comp_meter_is_tested(const struct comp_meter *meter)

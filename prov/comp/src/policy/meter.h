@@ -35,7 +35,6 @@ struct comp_run {
 };
 
 struct comp_meter {
-	bool stalls; /* the link stands still while the sender computes */
 	/* An empty packet's delay plus the offset between the two clocks, as a timestamp does. */
 	uint32_t least_delay;
 	int64_t least_delay_at; /* 0 until a packet has come */
@@ -62,12 +61,6 @@ static inline uint32_t comp_timestamp(int64_t now)
 void comp_meter_mark(struct comp_meter *meter, struct comp_arrival arrival, uint32_t timestamp);
 void comp_meter_packet(struct comp_meter *meter, struct comp_arrival arrival, uint32_t timestamp,
 		       size_t len, bool coded);
-/* Bytes that carry no timestamp, but cannot have left before asked_at. */
-void comp_meter_stretch(struct comp_meter *meter, struct comp_arrival arrival, int64_t asked_at,
-			size_t len);
-
-/* The link stalls no longer, and what was measured while it did is too slow. */
-void comp_meter_end_stalls(struct comp_meter *meter);
 
 /* If not, the link may be faster than its speed says, and only raw data would show it. */
 bool comp_meter_is_tested(const struct comp_meter *meter);

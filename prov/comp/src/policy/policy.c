@@ -31,7 +31,7 @@
 #define COMEBACK_GAIN 0.12
 /* Sending costs more once packets queue, so a full link must be clearly worth it. */
 #define FULL_LINK_SURCHARGE 1.4
-/* Raw chunks cost more than the stretches that their cost is mostly measured on. */
+/* Raw chunks cost more than the long runs that their cost is mostly measured on. */
 #define RAW_CHUNK_SURCHARGE 1.15
 #define MIXING_MARGIN 1.1
 /* On a full link, tcp was seen to take up to this share of an encoding's time. */
@@ -334,14 +334,11 @@ static bool has_slack(const struct comp_policy *policy, const struct comp_costs 
 	       present_flow(policy, costs, codec).cpu * SLACK_MARGIN;
 }
 
-/* A link that stalls seems as slow as the codec that feeds it, so it must be clearly slower. */
 static bool may_step(const struct comp_policy *policy, const struct comp_costs *costs,
 		     enum comp_codec_id from, enum comp_codec_id to)
 {
 	if (!comp_encode_cost(costs, to) ||
 	    !flow_pays(policy, costs, present_flow(policy, costs, to)))
-		return false;
-	if (policy->stalls && to != COMP_CODEC_PACK && !has_slack(policy, costs, to))
 		return false;
 	return from == COMP_CODEC_NONE || has_slack(policy, costs, from);
 }

@@ -14,7 +14,6 @@
 struct comp_policy {
 	double speed; /* of the link */
 	bool pinned;
-	bool stalls; /* the link stands still while the sender computes */
 	/* How much faster than it is we take the link to be, while the receiver cannot keep up. */
 	double haste;
 	bool behind;

@@ -4,7 +4,7 @@
 
 #include <stddef.h>
 
-#include "subnet.h"
+#include "base/subnet.h"
 
 const char *comp_host_interface(const struct ifaddrs *interfaces, const void *sockaddr)
 {

@@ -248,11 +248,15 @@ enum {
 /* The message has been announced when one side's context dies. Both hear of it, and carry on. */
 static void context_crashes(void)
 {
-	struct node *node = gpu_node();
-	struct buffer buffer = job.rank ? buffer_new(DEVICE, 0, NULL, CHUNKS)
-					: buffer_of_data(DEVICE, 0, CHUNKS, 1);
+	/* More than the receiver buffers, so that most of it waits for the receive. */
+	const size_t len = 3 * MIB;
+	struct buffer buffer;
+	struct node *node;
 	int error;
 
+	setting("MAX_MEMORY", "4M");
+	node = gpu_node();
+	buffer = job.rank ? buffer_new(DEVICE, 0, NULL, len) : buffer_of_data(DEVICE, 0, len, 1);
 	if (job.rank == 0)
 		post_send(node, buffer.ptr, buffer.len, TAG, FI_DELIVERY_COMPLETE);
 	else

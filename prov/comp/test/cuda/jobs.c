@@ -2,7 +2,7 @@
 /* Builds, runs and checks jobs of the device layer. */
 #include "jobs.h"
 
-#include "log.h"
+#include "base/log.h"
 
 /* Stands in for the provider that the device layer logs through. */
 struct fi_provider comp_prov = { .name = "ofi_comp" };

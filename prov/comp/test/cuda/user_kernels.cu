@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Kernels that the tests launch in the role of the application, or of a plug-in. */
-#include "../../../../fabtests-ext/plugin/runs.h"
+#include "../plugin/runs.h"
 #include "codec/cuda/simt.cuh"
 
 /* Holds its place on the device until a byte is no longer 0. */

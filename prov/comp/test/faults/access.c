@@ -14,6 +14,7 @@
 /* A region that only one node accesses, so that the order of posting decides its contents. */
 struct target {
 	struct fid_mr *mr; /* NULL once closed */
+	size_t node;
 	struct buffer memory;
 	uint8_t *shadow;
 	size_t reads;	    /* open ones, which a later write may overtake */
@@ -28,7 +29,7 @@ static struct target *open_target(size_t node)
 	struct target *target = &targets[target_count++];
 
 	check(target_count <= TARGETS_MAX);
-	*target = (struct target){ .shadow = malloc(TARGET_LEN) };
+	*target = (struct target){ .node = node, .shadow = malloc(TARGET_LEN) };
 	check(target->shadow);
 	memcpy(target->shadow, some_payload(), TARGET_LEN);
 	buffer_init(&target->memory, target->shadow, TARGET_LEN, 1);
@@ -40,9 +41,13 @@ static struct target *open_target(size_t node)
 
 static void close_target(struct target *target)
 {
-	if (target->mr)
-		check(!fi_close(&target->mr->fid));
+	struct fid_mr *mr = target->mr;
+
+	/* Closing waits for a body that is under way. */
+	world_wake();
 	target->mr = NULL;
+	if (mr)
+		world_close_fid(target->node, &mr->fid);
 	buffer_free(&target->memory);
 }
 
@@ -167,7 +172,8 @@ void access_completed(struct op *op)
 		op->misread = op->expected && !buffer_holds(&op->buffer, op->expected, op->len);
 		return;
 	}
-	check(lower->faults || (op->error == FI_EACCES && (op->doomed || !target->mr)));
+	check(lower->faults || was_cancelled(op) ||
+	      (op->error == FI_EACCES && (op->doomed || !target->mr)));
 	if (!op->doomed && !only_reads(op->flags) && (!target->spoiler || op < target->spoiler))
 		target->spoiler = op;
 }

@@ -12,7 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "engine/arithmetic.h"
+#include "proto/arithmetic.h"
 
 /* A case runs until the processes have come between each other's steps this often. */
 #define OVERTAKINGS 12

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What a test tells the faulty provider, which carries packets within one process. */
+/*
+ * What a test tells the faulty provider, which has FI_EP_MSG endpoints and connects them within one
+ * process, by port alone. FAULTY_NAME says whether it behaves as "tcp" or as "verbs".
+ */
 #ifndef FAULTY_H
 #define FAULTY_H
 
@@ -14,41 +17,32 @@
 struct faulty {
 	uint64_t random;
 
-	/* Read by fi_getinfo(). */
-	bool needs_registration; /* FI_MR_LOCAL */
+	/* Limits of tcp. */
+	size_t window;	 /* unread bytes that a connection holds, each way */
+	bool holds_back; /* short sends complete in a buffer that only their sender empties */
+	/* Limits of verbs. */
 	size_t max_msg_size;
-	size_t queue_size; /* sends past this many are refused */
-
-	/* Habits of real providers. 0 is for none. */
-	size_t fetch_size; /* a larger send waits for its receiver, even a dead one, as in ofi_rxm
-			    */
-	size_t window;	   /* a peer with this many packets unread is refused more, as in verbs */
-	bool refuses_dead; /* a send to nobody is refused for ever, as in tcp */
-
-	/* If set, it takes the packets that are sent to nobody, but fetches none. */
-	void (*sink)(const void *packet, size_t len);
+	size_t queue_size;
 
 	/* Chances of what any sound provider may do. */
-	unsigned int refuse;  /* a post returns -FI_EAGAIN */
-	unsigned int delay;   /* a transfer or a completion waits for a later poll */
-	unsigned int reorder; /* a completion overtakes earlier ones */
+	unsigned int refuse; /* verbs, with work outstanding, returns -FI_EAGAIN */
+	unsigned int delay;  /* a transfer or an event waits for a later poll */
 
 	/* Chances of faults. */
-	unsigned int fail_send; /* an error completion, whether or not the bytes arrive */
-	unsigned int fail_recv; /* an error completion that the sender knows nothing of */
-	unsigned int damage;	/* a few bytes are changed, or the end is cut off */
+	unsigned int sever;    /* a transfer or a request breaks its connection */
+	unsigned int damage;   /* a few bytes are changed, or the end is cut off */
+	unsigned int fail_pin; /* the application's memory cannot be registered */
 
-	size_t faults;	   /* injected so far */
-	size_t moves;	   /* transfers and completions so far */
-	size_t polls;	   /* reads of a queue so far */
-	size_t objects;	   /* open now */
-	size_t registered; /* bytes, now */
+	size_t faults;	    /* injected so far */
+	size_t moves;	    /* transfers, completions and events so far */
+	size_t polls;	    /* reads of a CQ so far */
+	size_t objects;	    /* open now */
+	size_t connections; /* ends of them that are open now */
+	size_t heap;	    /* bytes that the provider itself has allocated now */
 };
 
-/* The plug-in exports this as "faulty_put". It makes a packet arrive at a port. */
-typedef void faulty_put_fn(size_t port, const void *packet, size_t len);
-/* And this as "faulty_posted". It counts a port's untagged receives. */
-typedef size_t faulty_posted_fn(size_t port);
+/* The plug-in exports this as "faulty_sever". It breaks the connections of a listener's fabric. */
+typedef void faulty_sever_fn(size_t port);
 
 /* splitmix64 */
 static inline uint64_t random_next(uint64_t *state)

@@ -6,12 +6,14 @@
 #include <stdint.h>
 
 #include <cmocka.h>
+#include <time.h>
 
-#include "engine/match.h"
 #include "faulty.h"
+#include "proto/match.h"
 
 #define STEPS 3000
 #define SEEDS 24
+#define DEEP 20000
 
 /* Entries in order of arrival. */
 struct side {
@@ -97,13 +99,63 @@ static void agrees_with_a_linear_search(void **state)
 			if (!step(&matcher, 4 << seed % 4 * 3, 1 + seed % 3 * 4))
 				fail_msg("seed %zu differs at step %zu", seed, i);
 		}
+		while (!TAILQ_EMPTY(&matcher.arrived))
+			comp_match_remove_message(&matcher, TAILQ_FIRST(&matcher.arrived));
 		comp_matcher_destroy(&matcher);
 	}
 }
 
+static double cpu_seconds(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+	return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+/* Probes from any source, with and without a mask, and then receives from the one it found. */
+static double time_per_message(size_t depth)
+{
+	static struct comp_match backlog[DEEP];
+	static max_align_t peers[4];
+	struct comp_matcher matcher;
+	double start = cpu_seconds();
+
+	assert_int_equal(comp_matcher_init(&matcher), 0);
+	for (size_t done = 0; done < DEEP; done += depth) {
+		for (size_t i = 0; i < depth; i++) {
+			backlog[i] = (struct comp_match){ .peer = (struct comp_peer *)&peers[i % 4],
+							  .tag = 2 * i };
+			comp_match_add_message(&matcher, &backlog[i]);
+		}
+		for (size_t i = depth; i--;) {
+			for (size_t kind = 0; kind < 4; kind++) {
+				struct comp_match wanted = { .peer = kind / 2 ? backlog[i].peer
+									      : NULL,
+							     .tag = 2 * i,
+							     .ignore = kind % 2 };
+
+				assert_ptr_equal(comp_match_find_message(&matcher, &wanted),
+						 &backlog[i]);
+			}
+			comp_match_remove_message(&matcher, &backlog[i]);
+		}
+	}
+	comp_matcher_destroy(&matcher);
+	return (cpu_seconds() - start) / DEEP;
+}
+
+/* A walk of the queue for each search would cost 400 times as much, and misses of the cache a few.
+ */
+static void a_mix_of_patterns_stays_flat(void **state)
+{
+	assert_true(time_per_message(DEEP) < 20 * time_per_message(DEEP / 400));
+}
+
 int main(void)
 {
-	const struct CMUnitTest tests[] = { cmocka_unit_test(agrees_with_a_linear_search) };
+	const struct CMUnitTest tests[] = { cmocka_unit_test(agrees_with_a_linear_search),
+					    cmocka_unit_test(a_mix_of_patterns_stays_flat) };
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

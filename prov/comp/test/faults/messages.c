@@ -45,6 +45,7 @@ struct op *post_send(size_t node, fi_addr_t peer, uint64_t flags, uint64_t tag, 
 	op->done = flags == (FI_TAGGED | FI_INJECT) && op->buffer.count == 1 &&
 		   !fi_tinjectdata(nodes[node].ep, op->buffer.iov[0].iov_base, len, op - ops, peer,
 				   tag);
+	op->injected = op->done;
 	if (!op->done)
 		POST(submit(op, flags));
 	if (flags & FI_INJECT)
@@ -85,10 +86,13 @@ static void cancel_or_claim(void)
 {
 	struct op *op = &ops[op_count - 1 - below(MIN(op_count, 32))];
 
-	if (op->flags & FI_CLAIM)
-		post_claim(op);
-	else
+	if (nodes[op->node].stalled)
+		return;
+	op->cancelled = !(op->flags & FI_CLAIM);
+	if (op->cancelled)
 		check(!fi_cancel(&nodes[op->node].ep->fid, op));
+	else
+		post_claim(op);
 }
 
 void random_message_op(size_t node)
@@ -203,7 +207,9 @@ void check_matching(void)
 		}
 		if (!(op->flags & FI_SEND))
 			continue;
-		if (op->taker) {
+		if (was_cancelled(op)) {
+			check(!op->taker);
+		} else if (op->taker) {
 			check_no_overtaking(op->taker, op);
 			check_none_passed_over(op->taker, op);
 		} else {

@@ -7,21 +7,23 @@
 #include <string.h>
 
 #define OPS_MAX 8192
-/* comp's own timeouts, one after another, take less than this. */
-#define PATIENCE_SECONDS 90
-/* A peer hears of a reset with the next packet, so the first exchanges after one may still fail. */
-#define RECOVERY_ROUNDS 3
+/* An end may notice a break late, so the first exchange after one may still fail. */
+#define RECOVERY_ROUNDS 2
 
 struct op ops[OPS_MAX];
 size_t op_count;
-size_t alarms;
+size_t alarms[NODES];
 bool lenient;
 static size_t completions;
+static bool finished;
+static size_t alarm_times[NODES][OPS_MAX];
 
 struct op *op_new(size_t node, fi_addr_t peer, uint64_t flags, size_t len)
 {
 	check(op_count < OPS_MAX);
-	ops[op_count] = (struct op){ .node = node, .peer = peer, .flags = flags, .len = len };
+	ops[op_count] = (struct op){
+		.node = node, .peer = peer, .flags = flags, .len = len, .posted_at = completions
+	};
 	return &ops[op_count++];
 }
 
@@ -58,7 +60,10 @@ static void completed(size_t node, const struct fi_cq_err_entry *entry, fi_addr_
 			announced(node, entry);
 		else /* an inject has failed, or messages were lost */
 			check(lenient || (entry->err && lower->faults));
-		alarms += entry->err && entry->flags & FI_RECV;
+		if (entry->err && entry->flags & FI_RECV) {
+			check(alarms[node] < OPS_MAX);
+			alarm_times[node][alarms[node]++] = ++completions;
+		}
 		return;
 	}
 	check(op >= ops && op < ops + op_count && op->node == node && !op->done);
@@ -73,7 +78,7 @@ static void completed(size_t node, const struct fi_cq_err_entry *entry, fi_addr_
 		if (op->target)
 			access_completed(op);
 		else
-			check(!op->error || lower->faults);
+			check(!op->error || lower->faults || was_cancelled(op));
 	}
 	if (op->done)
 		buffer_free(&op->buffer);
@@ -82,14 +87,18 @@ static void completed(size_t node, const struct fi_cq_err_entry *entry, fi_addr_
 void model_begin(struct settings settings)
 {
 	world_open(settings);
-	op_count = completions = alarms = 0;
-	lenient = false;
+	op_count = completions = 0;
+	memset(alarms, 0, sizeof(alarms));
+	lenient = finished = false;
 	world_listener = completed;
 }
 
 void model_end(void)
 {
+	world_wake();
 	close_targets();
+	/* What is open with a node fails when that closes. */
+	lower->faults++;
 	world_close();
 	for (struct op *op = ops; op < ops + op_count; op++) {
 		buffer_free(&op->buffer);
@@ -101,23 +110,59 @@ void model_step(void)
 {
 	size_t node = below(NODES), choice = below(200);
 
-	if (choice < 100)
+	if (nodes[node].stalled)
+		nodes[node].stalled = below(20);
+	else if (choice < 100)
 		random_message_op(node);
 	else if (choice < 130)
 		random_access_op(node);
-	else if (choice < 198)
+	else if (choice < 195)
 		world_poll(node);
+	else if (choice < 198)
+		nodes[node].stalled = true;
 	else
 		world_wait(1);
 }
 
-static bool is_sending(void)
+/* comp learns that the provider has no room only from an inject that stays behind. */
+static void check_left_behind(size_t sender, size_t receiver)
 {
-	for (struct op *op = ops; op < ops + op_count; op++) {
-		if (!op->done && !(op->flags & FI_RECV))
-			return true;
+	size_t bytes = 0;
+
+	for (const struct op *op = ops; op < ops + op_count; op++) {
+		if (!(op->flags & FI_SEND) || op->node != sender || op->peer != receiver ||
+		    !op->done || op->error || (op->taker && op->taken_offset != SIZE_MAX))
+			continue;
+		if (op->taker && op->taker->done)
+			continue;
+		check(op->injected && (over_verbs ? lower->refuse : lower->window != SIZE_MAX));
+		check(bytes <= INJECT_MAX);
+		bytes += op->len;
 	}
-	return false;
+}
+
+void model_check_arrival(size_t sender)
+{
+	const struct op *end = ops + op_count;
+
+	world_wake();
+	world_poll(sender);
+	nodes[sender].stalled = true;
+	for (const struct op *op = ops; op < end; op++) {
+		if (op->flags & FI_SEND && op->node == sender && op->peer != sender && !op->taker)
+			post_receive(op->peer, sender, op->flags & (FI_MSG | FI_TAGGED), 0, ~0ULL,
+				     some_size());
+	}
+	for (struct op *op = ops; op < end; op++) {
+		if (op->node != sender)
+			post_claim(op);
+	}
+	world_settle();
+	check(nodes[sender].stalled);
+	for (size_t receiver = 0; receiver < NODES; receiver++) {
+		if (receiver != sender)
+			check_left_behind(sender, receiver);
+	}
 }
 
 static void check_all_done(void)
@@ -166,17 +211,11 @@ void model_finish(void)
 {
 	struct op *sweepers[NODES][2] = { 0 };
 
-	lower->fail_send = lower->fail_recv = lower->damage = 0;
+	lower->sever = lower->damage = lower->fail_pin = 0;
+	world_wake();
 	for (struct op *op = ops; op < ops + op_count; op++)
 		post_claim(op);
 	sweep(sweepers);
-	/* A sweeper may itself be waiting for a timeout, with messages queued up behind it. */
-	for (size_t i = 0; i < PATIENCE_SECONDS && lower->faults; i++) {
-		world_wait(1);
-		sweep(sweepers);
-		if (lenient && !is_sending())
-			break;
-	}
 	for (struct op *op = ops; op < ops + op_count; op++) {
 		if (!op->done && op->flags & FI_RECV)
 			check(!fi_cancel(&nodes[op->node].ep->fid, op));
@@ -184,14 +223,32 @@ void model_finish(void)
 	world_settle();
 	if (lenient)
 		return;
+	finished = true;
 	check_all_done();
 	check_counters();
 	check_matching();
 	check_targets();
 }
 
+/* The receiver is told after the send, and before any later message of that sender completes. */
+static void check_loss_was_told(const struct op *lost, const struct op *end)
+{
+	const size_t *times = alarm_times[lost->peer];
+	size_t i = 0;
+
+	while (i < alarms[lost->peer] && times[i] <= lost->posted_at)
+		i++;
+	check(i < alarms[lost->peer]);
+	for (const struct op *later = lost; later < end; later++) {
+		if (later->taker && later->node == lost->node && later->peer == lost->peer)
+			check(later->taken_at > times[i]);
+	}
+}
+
 void model_check_recovery(void)
 {
+	const struct op *end = ops + op_count;
+
 	for (size_t round = 1; round <= RECOVERY_ROUNDS; round++) {
 		struct op *first = ops + op_count;
 
@@ -201,9 +258,11 @@ void model_check_recovery(void)
 				  below(300000));
 		}
 		world_settle();
-		for (size_t i = 0; i < PATIENCE_SECONDS && is_sending(); i++)
-			world_wait(1);
 		for (struct op *op = first; op < ops + op_count; op++)
 			check(round < RECOVERY_ROUNDS || (op->done && !op->error));
+	}
+	for (const struct op *op = ops; op < end && finished; op++) {
+		if (op->flags & FI_SEND && !op->error && !op->taker && !op->injected)
+			check_loss_was_told(op, end);
 	}
 }

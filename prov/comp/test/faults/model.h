@@ -15,9 +15,11 @@ struct op {
 	const uint8_t *bytes; /* what is sent, or should be read */
 	struct buffer buffer;
 	bool done;
-	bool claiming; /* a probe has reserved a message, and not yet asked for it */
+	bool injected;	/* it has no completion */
+	bool cancelled; /* or at least asked to be */
+	bool claiming;	/* a probe has reserved a message, and not yet asked for it */
 	int error;
-	size_t done_at; /* like taken_at, the count of completions by then */
+	size_t posted_at, done_at; /* like taken_at, the count of completions by then */
 
 	/* A message. */
 	struct op *taker;
@@ -35,7 +37,7 @@ struct op {
 extern struct op ops[];
 extern size_t op_count;
 /* Errors that told a node of lost messages. */
-extern size_t alarms;
+extern size_t alarms[NODES];
 /* Packets are being damaged, so only memory safety and single completions can be asked for. */
 extern bool lenient;
 
@@ -44,12 +46,19 @@ void model_begin(struct settings settings);
 /* Closes the world and frees all operations, whatever their state. */
 void model_end(void);
 
-/* Posts one random operation, or polls a node. */
+/* Posts one random operation, polls a node, or lets one stop calling or start again. */
 void model_step(void);
+/* The sender stops calling, and still its peers must get every send that has completed. */
+void model_check_arrival(size_t sender);
 /* Receives what is left and cancels the rest. Then all must have completed, as the rules say. */
 void model_finish(void);
-/* Every pair of nodes must be able to work together, whatever has gone before. */
+/* Every pair of nodes must be able to work together, and have been told of any loss. */
 void model_check_recovery(void);
+
+static inline bool was_cancelled(const struct op *op)
+{
+	return op->cancelled && op->error == FI_ECANCELED;
+}
 
 struct op *op_new(size_t node, fi_addr_t peer, uint64_t flags, size_t len);
 size_t some_size(void);
@@ -57,7 +66,7 @@ uint64_t some_level(void);
 
 /* Retries while the call is busy. A call that never gets through meets the watchdog. */
 #define POST(call) \
-	for (ssize_t posted; (posted = (call)) != 0; world_settle()) \
+	for (ssize_t posted; (posted = (call)) != 0; world_wake(), world_settle()) \
 	check(posted == -FI_EAGAIN)
 
 /* messages.c */

@@ -7,11 +7,16 @@
 
 static void wander(const char *checksum)
 {
+	bool sound = !lower->sever && !lower->damage && !lower->fail_pin;
+
 	world_disturb();
 	model_begin((struct settings){ .checksum = checksum });
 	lenient = lower->damage && !(checksum && *checksum == '1');
-	for (size_t i = 0; i < STEPS; i++)
+	for (size_t i = 1; i <= STEPS; i++) {
 		model_step();
+		if (sound && i % (STEPS / 4) == 0)
+			model_check_arrival(below(NODES));
+	}
 }
 
 static void wander_and_finish(const char *checksum)
@@ -28,17 +33,16 @@ static void disorder(void)
 	wander_and_finish(NULL);
 }
 
-static void send_errors(void)
+static void broken_connections(void)
 {
-	lower->fail_send = PICK(2, 10, 100);
+	lower->sever = PICK(2, 10, 50);
 	wander_and_finish(NULL);
 }
 
-static void lost_packets(void)
+static void memory_that_cannot_be_pinned(void)
 {
-	lower->fail_recv = PICK(2, 10, 50);
-	lower->fail_send = PICK(0, 5);
-	wander_and_finish(NULL);
+	lower->fail_pin = PICK(100, 500, FAULTY_ALWAYS);
+	wander_and_finish("0");
 }
 
 static void damaged_packets(void)
@@ -55,18 +59,18 @@ static void damaged_packets_with_checksums(void)
 
 static void closing_mid_flight(void)
 {
-	lower->fail_send = PICK(0, 10);
+	lower->sever = PICK(0, 10);
 	wander(NULL);
 	model_end();
 }
 
 static const struct CMUnitTest trials[] = {
-	TRIAL(disorder, .seeds = 12),
-	TRIAL(send_errors, .seeds = 12),
-	TRIAL(lost_packets, .seeds = 12),
-	TRIAL(damaged_packets, .seeds = 12),
-	TRIAL(damaged_packets_with_checksums, .seeds = 12),
-	TRIAL(closing_mid_flight, .seeds = 8),
+	TRIAL(disorder, 12),
+	TRIAL(broken_connections, 12),
+	TRIAL_OVER("verbs", memory_that_cannot_be_pinned, 4),
+	TRIAL(damaged_packets, 6),
+	TRIAL(damaged_packets_with_checksums, 6),
+	TRIAL(closing_mid_flight, 6),
 };
 
 TRIALS_MAIN(trials)

@@ -1,12 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The faulty provider's data path. It matches in order, and touches each buffer as late as it may,
- * so that one which is reused too soon shows.
+ * The faulty provider's data path. As tcp it has a socket of limited size, which each end serves
+ * only within its own calls. As verbs it has a NIC, which works whenever anybody polls.
  */
 #include "network.h"
 
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -17,399 +15,440 @@
 #define ASAN_UNPOISON_MEMORY_REGION(base, len) ((void)0)
 #endif
 
-#define IOV_LIMIT 2
-/* Later packets overtake one that is being fetched. */
-#define FETCH_POLLS 2
+#define IOV_LIMIT 4
+/* The size of tcp's own buffer for short sends. */
+#define HELD_MAX 9000
 /* Most damage goes here, since that is where lengths and numbers are. */
-#define HEAD_BYTES 96
+#define HEAD_BYTES 128
+/* comp leaves its prefix over verbs to the link's own checks. */
+#define VERBS_PREFIX 32
 
-/* A send, a receive, or the bytes on their way from one to the other. */
+/* A send, a receive or a read, and then its completion. */
 struct transfer {
 	TAILQ_ENTRY(transfer) entry;
-	uint64_t flags, tag, ignore;
+	uint64_t flags;
 	void *context;
 	struct iovec iov[IOV_LIMIT];
+	size_t count, len;
 	struct region *region;
-	struct port *port;
-	fi_addr_t to;
-	struct transfer *twin; /* pairs a waiting send with the packet that will fetch it */
-	char *bytes;
-	size_t len;
+	uint64_t addr, key;
+	struct segment *segment; /* that a send has begun to write */
+	char *held;		 /* the bytes of a send that has been reported already */
 	int error;
-	bool repeats;
-	size_t polls_late;
 };
 
-__attribute__((visibility("default"))) struct faulty faulty;
-static struct port *ports[PORT_COUNT];
+/* A message in a socket. */
+struct segment {
+	TAILQ_ENTRY(segment) entry;
+	size_t len, written, read;
+	char bytes[];
+};
 
-void faulty_require(bool holds, const char *rule)
+/* Copies len bytes at an offset in a transfer's buffers, out of them or into them. */
+static void copy(const struct transfer *transfer, size_t offset, char *bytes, size_t len)
 {
-	if (holds)
-		return;
-	fprintf(stderr, "faulty: this must hold: %s\n", rule);
-	abort();
+	for (const struct iovec *iov = transfer->iov; len; iov++) {
+		size_t skip = MIN(offset, iov->iov_len), part = MIN(len, iov->iov_len - skip);
+
+		if (part && transfer->flags & FI_SEND)
+			memcpy(bytes, (char *)iov->iov_base + skip, part);
+		else if (part)
+			memcpy((char *)iov->iov_base + skip, bytes, part);
+		offset -= skip;
+		bytes += part;
+		len -= part;
+	}
 }
 
-static size_t below(size_t limit)
+static void report(struct cq *cq, const struct transfer *transfer, int error)
 {
-	return random_next(&faulty.random) % limit;
+	struct transfer *completion = faulty_alloc(sizeof(*completion));
+
+	*completion = *transfer;
+	completion->error = error;
+	TAILQ_INSERT_TAIL(&cq->finished, completion, entry);
+	bell_ring(&cq->bell);
 }
 
-static bool happens(unsigned int chance)
-{
-	return below(FAULTY_ALWAYS) < chance;
-}
-
-static bool injects(unsigned int chance)
-{
-	bool fault = happens(chance);
-
-	faulty.faults += fault;
-	return fault;
-}
-
-static struct transfer *append(struct transfer_list *list, struct transfer model)
-{
-	struct transfer *transfer = malloc(sizeof(*transfer));
-
-	faulty_require(transfer, "memory suffices");
-	*transfer = model;
-	TAILQ_INSERT_TAIL(list, transfer, entry);
-	return transfer;
-}
-
-static void drop(struct transfer_list *list, struct transfer *transfer)
+/* cq may be NULL, for no completion. */
+static void finish(struct cq *cq, struct transfer_list *list, struct transfer *transfer, int error)
 {
 	TAILQ_REMOVE(list, transfer, entry);
+	if (cq && !transfer->held)
+		report(cq, transfer, error);
 	if (transfer->region)
 		transfer->region->users--;
-	if (transfer->twin)
-		transfer->twin->twin = NULL;
-	free(transfer->bytes);
-	free(transfer);
-}
-
-static void finish(struct port *port, struct transfer_list *list, struct transfer *transfer)
-{
-	TAILQ_REMOVE(list, transfer, entry);
-	TAILQ_INSERT_TAIL(&port->finished, transfer, entry);
+	faulty_free(transfer->held);
+	faulty_free(transfer);
 	faulty.moves++;
 }
 
-static struct port *port_at(fi_addr_t addr)
+static void damage(struct transfer *recv)
 {
-	return addr < PORT_COUNT ? ports[addr] : NULL;
+	size_t spared = as_verbs ? VERBS_PREFIX : 0, reach = recv->len - spared;
+
+	if (!random_below(5)) {
+		recv->len = spared + 1 + random_below(reach);
+		return;
+	}
+	if (random_below(4))
+		reach = MIN(reach, HEAD_BYTES);
+	for (size_t n = 1 + random_below(2); n; n--) {
+		size_t at = spared + random_below(reach), i = 0;
+		char *byte;
+
+		for (; at >= recv->iov[i].iov_len; i++)
+			at -= recv->iov[i].iov_len;
+		byte = (char *)recv->iov[i].iov_base + at;
+		*byte = (char)(random_below(4) ? *byte ^ (int)(1 + random_below(255)) : 0);
+	}
 }
 
-static bool refuses_send(const struct port *port, const struct port *to)
+/* What lies past a packet in its buffer is poisoned, so that reading a cut packet's rest shows. */
+static void finish_recv(struct cq *cq, struct transfer_list *list, size_t len)
 {
-	if (port->sends >= faulty.queue_size)
-		return true;
-	return to ? faulty.window && to->unread >= faulty.window : faulty.refuses_dead;
+	struct transfer *recv = TAILQ_FIRST(list);
+
+	recv->len = len;
+	if (len > (as_verbs ? VERBS_PREFIX : 0) && injects(faulty.damage))
+		damage(recv);
+	if (recv->flags & FI_MSG)
+		ASAN_POISON_MEMORY_REGION((char *)recv->iov->iov_base + recv->len,
+					  recv->iov->iov_len - recv->len);
+	finish(cq, list, recv, 0);
 }
 
-static ssize_t post(struct fid_ep *ep, uint64_t flags, const struct iovec *iov, size_t count,
-		    struct region *region, fi_addr_t to, uint64_t tag, void *context)
+/* Half of a connection's window lies in its sender's kernel. */
+void network_reset(struct endpoint *ep)
 {
-	struct port *port = container_of(ep, struct port, fid);
-	struct transfer transfer = { .flags = flags,
-				     .tag = tag,
-				     .context = context,
-				     .region = region,
-				     .port = port,
-				     .to = to };
-	const char *base = iov->iov_base;
+	ep->readable = MIN(ep->readable, faulty.window / 2);
+}
 
-	faulty_require(count <= IOV_LIMIT, "iov_limit");
-	memcpy(transfer.iov, iov, count * sizeof(*iov));
-	transfer.len = transfer.iov[0].iov_len + transfer.iov[1].iov_len;
-	faulty_require(transfer.len <= faulty.max_msg_size, "max_msg_size");
-	faulty_require(!faulty.needs_registration ||
-			       (region && region->access & flags && base >= region->base &&
-				base + transfer.len <= region->base + region->len),
+/* Returns whether all of it has been written. */
+static bool write_some(struct endpoint *to, struct transfer *send)
+{
+	struct segment *segment = send->segment;
+	size_t len;
+
+	if (to->unread >= faulty.window)
+		return false;
+	if (!segment) {
+		segment = send->segment = faulty_alloc(sizeof(*segment) + send->len);
+		*segment = (struct segment){ .len = send->len };
+		TAILQ_INSERT_TAIL(&to->arrived, segment, entry);
+	}
+	len = MIN(send->len - segment->written, faulty.window - to->unread);
+	copy(send, segment->written, segment->bytes + segment->written, len);
+	segment->written += len;
+	to->unread += len;
+	bell_ring(&to->cq->bell);
+	faulty.moves++;
+	return segment->written == send->len;
+}
+
+static void hold_back(struct endpoint *ep)
+{
+	struct transfer *send;
+	size_t held = 0;
+
+	TAILQ_FOREACH(send, &ep->outgoing, entry) {
+		held += send->len;
+		if (held > HELD_MAX)
+			return;
+		if (send->held)
+			continue;
+		report(ep->cq, send, 0);
+		send->held = faulty_alloc(send->len);
+		copy(send, 0, send->held, send->len);
+		send->iov[0] = (struct iovec){ send->held, send->len };
+	}
+}
+
+/* Until it notices that its peer is gone, a socket takes what it is given. */
+static void write_socket(struct endpoint *ep)
+{
+	struct transfer *send;
+
+	while ((send = TAILQ_FIRST(&ep->outgoing)) && (!ep->peer || write_some(ep->peer, send))) {
+		finish(ep->cq, &ep->outgoing, send, 0);
+		if (!ep->peer)
+			network_reset(ep);
+		else if (injects(faulty.sever))
+			endpoint_sever(ep);
+	}
+	if (faulty.holds_back)
+		hold_back(ep);
+}
+
+static void read_socket(struct endpoint *ep)
+{
+	struct segment *segment = TAILQ_FIRST(&ep->arrived);
+	struct transfer *recv = TAILQ_FIRST(&ep->posted);
+	size_t len;
+
+	if (!recv || !ep->unread || !ep->readable)
+		return;
+	if (segment->len > recv->len) {
+		finish(ep->cq, &ep->posted, recv, FI_ETRUNC);
+		endpoint_fail(ep);
+		return;
+	}
+	len = MIN(segment->written - segment->read, ep->readable);
+	copy(recv, segment->read, segment->bytes + segment->read, len);
+	segment->read += len;
+	ep->unread -= len;
+	ep->readable -= len;
+	faulty.moves++;
+	if (ep->peer && !TAILQ_EMPTY(&ep->peer->outgoing))
+		bell_ring(&ep->peer->cq->bell);
+	if (segment->read < segment->len)
+		return;
+	finish_recv(ep->cq, &ep->posted, segment->len);
+	TAILQ_REMOVE(&ep->arrived, segment, entry);
+	faulty_free(segment);
+}
+
+static bool covers(const struct region *region, uint64_t access, uint64_t addr, size_t len)
+{
+	return region && region->access & access && len <= region->len &&
+	       addr - (uintptr_t)region->base <= region->len - len;
+}
+
+/* A remote access error ends the connection. */
+static void nic_read(struct endpoint *ep, struct transfer *read)
+{
+	const struct region *region = region_by_key(ep->peer->domain, read->key);
+
+	if (read->len && !covers(region, FI_REMOTE_READ, read->addr, read->len)) {
+		finish(ep->cq, &ep->outgoing, read, FI_EACCES);
+		endpoint_fail(ep);
+		return;
+	}
+	if (read->len)
+		copy(read, 0, (char *)region->base + (read->addr - (uintptr_t)region->base),
+		     read->len);
+	finish(ep->cq, &ep->outgoing, read, 0);
+}
+
+/* With no receive posted it tries again for ever. The send's completion may be lost alone. */
+static bool nic_send(struct endpoint *ep, struct transfer *send)
+{
+	struct endpoint *to = ep->peer;
+	struct transfer_list *posted = to->srx ? &to->srx->posted : &to->posted;
+	struct transfer *recv = TAILQ_FIRST(posted);
+
+	if (!recv)
+		return false;
+	faulty_require(send->len <= recv->len, "no receive is too short");
+	copy(send, 0, recv->iov->iov_base, send->len);
+	finish_recv(to->cq, posted, send->len);
+	if (injects(faulty.sever))
+		endpoint_sever(ep);
+	else
+		finish(ep->cq, &ep->outgoing, send, 0);
+	return true;
+}
+
+static void run_nic(struct endpoint *ep, unsigned int delay)
+{
+	struct transfer *work;
+
+	while (ep->peer && (work = TAILQ_FIRST(&ep->outgoing)) && !happens(delay)) {
+		if (injects(faulty.sever))
+			endpoint_sever(ep);
+		else if (work->flags & FI_READ)
+			nic_read(ep, work);
+		else if (!nic_send(ep, work))
+			return;
+	}
+}
+
+static void notice_end(struct endpoint *ep)
+{
+	if (ep->peer || ep->state != UP || (ep->unread && ep->readable))
+		return;
+	faulty.moves++;
+	bell_ring(&ep->cq->bell);
+	if (!ep->polls_late--)
+		endpoint_fail(ep);
+}
+
+void network_progress(struct cq *cq, unsigned int delay)
+{
+	struct endpoint *ep;
+
+	TAILQ_FOREACH(ep, &endpoints, entry) {
+		if (ep->state != UP)
+			continue;
+		if (as_verbs) {
+			run_nic(ep, delay);
+		} else if (ep->cq == cq && !happens(delay)) {
+			write_socket(ep);
+			read_socket(ep);
+		}
+		if (ep->cq == cq)
+			notice_end(ep);
+	}
+}
+
+void network_flush(struct endpoint *ep, bool report)
+{
+	struct transfer_list *lists[] = { &ep->outgoing, &ep->posted };
+
+	for (size_t i = 0; i < 2; i++) {
+		for (struct transfer *at = TAILQ_FIRST(lists[i]), *next; at; at = next) {
+			next = TAILQ_NEXT(at, entry);
+			finish(report ? ep->cq : NULL, lists[i], at, FI_ECANCELED);
+		}
+	}
+	for (struct segment *at = TAILQ_FIRST(&ep->arrived), *next; at; at = next) {
+		next = TAILQ_NEXT(at, entry);
+		faulty_free(at);
+	}
+	TAILQ_INIT(&ep->arrived);
+	ep->unread = 0;
+}
+
+void network_clear(struct cq *cq)
+{
+	for (struct transfer *at = TAILQ_FIRST(&cq->finished), *next; at; at = next) {
+		next = TAILQ_NEXT(at, entry);
+		faulty_free(at);
+	}
+}
+
+static bool refuses(const struct endpoint *ep, const struct transfer *work)
+{
+	const struct transfer *other;
+	size_t depth = 0;
+
+	TAILQ_FOREACH(other, &ep->outgoing, entry)
+		depth++;
+	faulty_require(depth < faulty.queue_size, "the size of the send queue");
+	faulty_require(work->len <= faulty.max_msg_size, "max_msg_size");
+	return depth && happens(faulty.refuse);
+}
+
+static ssize_t post(struct fid_ep *fid, struct transfer model, const struct iovec *iov)
+{
+	struct endpoint *ep = (struct endpoint *)fid;
+	struct transfer_list *list = model.flags & FI_RECV ? &ep->posted : &ep->outgoing;
+	struct transfer *transfer;
+
+	faulty_require(model.count <= (as_verbs ? 1 : IOV_LIMIT), "iov_limit");
+	faulty_require(model.flags & FI_RECV || ep->state >= UP, "only a connection sends");
+	for (size_t i = 0; i < model.count; i++) {
+		model.iov[i] = iov[i];
+		model.len += iov[i].iov_len;
+	}
+	faulty_require(!ep->domain->pins || covers(model.region, model.flags,
+						   (uintptr_t)iov->iov_base, model.len),
 		       "every buffer is registered");
-	if (happens(faulty.refuse) || (flags & FI_SEND && refuses_send(port, port_at(to))))
+	if (as_verbs ? list == &ep->outgoing && refuses(ep, &model) : ep->state == DOWN)
 		return -FI_EAGAIN;
-	port->sends += !!(flags & FI_SEND);
-	if (region)
-		region->users++;
-	append(flags & FI_SEND ? &port->outgoing : &port->posted, transfer);
+	transfer = faulty_alloc(sizeof(*transfer));
+	*transfer = model;
+	if (model.region)
+		model.region->users++;
+	TAILQ_INSERT_TAIL(list, transfer, entry);
+	if (ep->state == DOWN)
+		finish(ep->cq, list, transfer, FI_ECANCELED);
+	else if (!as_verbs && transfer == TAILQ_FIRST(&ep->outgoing))
+		write_socket(ep);
 	return 0;
 }
 
-static void damage(struct transfer *packet)
+static ssize_t ep_recv(struct fid_ep *ep, void *buf, size_t len, void *desc, fi_addr_t from,
+		       void *context)
 {
-	size_t reach = below(4) ? MIN(packet->len, HEAD_BYTES) : packet->len;
-
-	if (!below(5)) {
-		packet->len = below(reach);
-		return;
-	}
-	for (size_t n = 1 + below(2); n; n--)
-		packet->bytes[below(reach)] ^= (char)(below(2) ? 1U << below(8) : below(256));
+	ASAN_UNPOISON_MEMORY_REGION(buf, len);
+	return post(
+		ep,
+		(struct transfer){
+			.flags = FI_MSG | FI_RECV, .context = context, .count = 1, .region = desc },
+		&(struct iovec){ buf, len });
 }
 
-static char *gather(const struct transfer *send)
+static ssize_t ep_recvv(struct fid_ep *ep, const struct iovec *iov, void **desc, size_t count,
+			fi_addr_t from, void *context)
 {
-	char *bytes = malloc(send->len + 1);
-
-	faulty_require(bytes, "memory suffices");
-	for (size_t i = 0, at = 0; i < IOV_LIMIT && send->iov[i].iov_len;
-	     at += send->iov[i++].iov_len)
-		memcpy(bytes + at, send->iov[i].iov_base, send->iov[i].iov_len);
-	return bytes;
+	return post(ep, (struct transfer){ .flags = FI_RECV, .context = context, .count = count },
+		    iov);
 }
 
-static struct transfer *arrive(struct port *to, const struct transfer *send)
+static ssize_t ep_sendv(struct fid_ep *ep, const struct iovec *iov, void **desc, size_t count,
+			fi_addr_t to, void *context)
 {
-	to->unread++;
-	return append(
-		&to->arrived,
-		(struct transfer){ .flags = send->flags, .tag = send->tag, .len = send->len });
+	return post(ep,
+		    (struct transfer){ .flags = FI_SEND,
+				       .context = context,
+				       .count = count,
+				       .region = desc ? *desc : NULL },
+		    iov);
 }
 
-__attribute__((visibility("default"))) faulty_put_fn faulty_put;
-
-void faulty_put(size_t port, const void *packet, size_t len)
+static ssize_t ep_send(struct fid_ep *ep, const void *buf, size_t len, void *desc, fi_addr_t to,
+		       void *context)
 {
-	struct transfer send = { .flags = FI_MSG, .iov = { { (void *)packet, len } }, .len = len };
-
-	arrive(port_at(port), &send)->bytes = gather(&send);
+	return ep_sendv(ep, &(struct iovec){ (void *)buf, len }, &desc, 1, to, context);
 }
 
-__attribute__((visibility("default"))) faulty_posted_fn faulty_posted;
-
-size_t faulty_posted(size_t port)
+static ssize_t ep_read(struct fid_ep *ep, void *buf, size_t len, void *desc, fi_addr_t from,
+		       uint64_t addr, uint64_t key, void *context)
 {
-	const struct transfer *recv;
-	size_t count = 0;
-
-	TAILQ_FOREACH(recv, &port_at(port)->posted, entry)
-		count += !(recv->flags & FI_TAGGED);
-	return count;
+	return post(ep,
+		    (struct transfer){ .flags = FI_READ,
+				       .context = context,
+				       .count = 1,
+				       .region = desc,
+				       .addr = addr,
+				       .key = key },
+		    &(struct iovec){ buf, len });
 }
 
-static void carry(struct port *port, struct transfer *send)
+/* It may return fewer than there are, but finds the queue empty only if it is. */
+static ssize_t cq_read(struct fid_cq *fid, void *buf, size_t count)
 {
-	struct port *to = port_at(send->to);
-	bool fetched = faulty.fetch_size && send->len > faulty.fetch_size;
-
-	if (!to && faulty.sink && !fetched) {
-		char *bytes = gather(send);
-
-		faulty.sink(bytes, send->len);
-		free(bytes);
-	} else if (to ? injects(faulty.fail_send) : !faulty.sink) {
-		send->error = FI_ECONNRESET;
-	} else if (fetched) {
-		if (to) {
-			send->twin = arrive(to, send);
-			send->twin->twin = send;
-		}
-		TAILQ_REMOVE(&port->outgoing, send, entry);
-		TAILQ_INSERT_TAIL(&port->waiting, send, entry);
-		faulty.moves++;
-		return;
-	}
-	if (to && (!send->error || below(2)))
-		arrive(to, send)->bytes = gather(send);
-	finish(port, &port->outgoing, send);
-}
-
-static void match(struct port *port, struct transfer *packet)
-{
-	struct transfer *recv;
-
-	TAILQ_FOREACH(recv, &port->posted, entry) {
-		if (!((recv->flags ^ packet->flags) & FI_TAGGED) &&
-		    !((recv->tag ^ packet->tag) & ~recv->ignore))
-			break;
-	}
-	if (!recv)
-		return;
-	if (packet->twin) {
-		packet->bytes = gather(packet->twin);
-		recv->polls_late = FETCH_POLLS;
-		finish(packet->twin->port, &packet->twin->port->waiting, packet->twin);
-	}
-	if (packet->bytes && injects(faulty.damage))
-		damage(packet);
-	if (packet->len > recv->len) {
-		faulty_require(faulty.faults, "no receive is too short");
-		recv->error = FI_ETRUNC;
-	} else if (!packet->bytes || injects(faulty.fail_recv)) {
-		recv->error = FI_ECONNRESET;
-		/* ofi_rxm reports each piece that it failed to fetch. */
-		recv->repeats = recv->flags & FI_MSG && below(2);
-	}
-	port->unread--;
-	recv->len = MIN(recv->len, packet->len);
-	recv->bytes = packet->bytes;
-	packet->bytes = NULL;
-	drop(&port->arrived, packet);
-	finish(port, &port->posted, recv);
-}
-
-/* What lies past a packet in its slot is poisoned, so that reading a cut packet's rest shows. */
-static void fill(const struct transfer *recv)
-{
-	char *base = recv->iov[0].iov_base;
-
-	ASAN_UNPOISON_MEMORY_REGION(base, recv->flags & FI_MSG ? recv->iov[0].iov_len : 0);
-	memcpy(base, recv->bytes, recv->len);
-	if (recv->flags & FI_MSG)
-		ASAN_POISON_MEMORY_REGION(base + MAX(recv->len, sizeof(void *)),
-					  recv->iov[0].iov_len - MAX(recv->len, sizeof(void *)));
-}
-
-static ssize_t queue_read(struct fid_cq *cq, void *buf, size_t count)
-{
-	struct queue *queue = container_of(cq, struct queue, fid);
+	struct cq *cq = (struct cq *)fid;
 	struct fi_cq_msg_entry *entries = buf;
-	struct port *port = queue->port;
-	struct transfer *transfer, *next;
+	struct transfer *done, *next;
 	size_t n = 0;
 
 	faulty.polls++;
-	for (transfer = TAILQ_FIRST(&port->outgoing); transfer && !happens(faulty.delay);
-	     transfer = next) {
-		next = TAILQ_NEXT(transfer, entry);
-		carry(port, transfer);
-	}
-	for (transfer = TAILQ_FIRST(&port->arrived); transfer; transfer = next) {
-		next = TAILQ_NEXT(transfer, entry);
-		match(port, transfer);
-	}
-	for (transfer = TAILQ_FIRST(&port->finished);
-	     transfer && n < count && !queue->failure.err && !happens(faulty.delay);
-	     transfer = next) {
-		next = TAILQ_NEXT(transfer, entry);
-		if (transfer->polls_late) {
-			transfer->polls_late--;
-			continue;
-		}
-		if (happens(faulty.reorder))
-			continue;
-		if (transfer->bytes)
-			fill(transfer);
-		if (transfer->error)
-			queue->failure = (struct fi_cq_err_entry){ .op_context = transfer->context,
-								   .err = transfer->error };
-		else
-			entries[n++] = (struct fi_cq_msg_entry){ transfer->context, transfer->flags,
-								 transfer->len };
-		port->sends -= !!(transfer->flags & FI_SEND);
-		if (transfer->repeats)
-			append(&port->finished, (struct transfer){ .context = transfer->context,
-								   .error = transfer->error });
-		drop(&port->finished, transfer);
+	network_progress(cq, faulty.delay);
+	for (done = TAILQ_FIRST(&cq->finished);
+	     done && !done->error && n < count && !(n && happens(faulty.delay)); done = next) {
+		next = TAILQ_NEXT(done, entry);
+		entries[n++] = (struct fi_cq_msg_entry){ done->context, done->flags, done->len };
+		TAILQ_REMOVE(&cq->finished, done, entry);
+		faulty_free(done);
 		faulty.moves++;
 	}
 	if (n)
 		return (ssize_t)n;
-	return queue->failure.err ? -FI_EAVAIL : -FI_EAGAIN;
+	return done ? -FI_EAVAIL : -FI_EAGAIN;
 }
 
-static ssize_t queue_readerr(struct fid_cq *cq, struct fi_cq_err_entry *buf, uint64_t flags)
+static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *entry, uint64_t flags)
 {
-	struct queue *queue = container_of(cq, struct queue, fid);
+	struct cq *cq = (struct cq *)fid;
+	struct transfer *done = TAILQ_FIRST(&cq->finished);
 
-	if (!queue->failure.err)
+	if (!done || !done->error)
 		return -FI_EAGAIN;
-	buf->op_context = queue->failure.op_context;
-	buf->err = queue->failure.err;
-	queue->failure.err = 0;
+	entry->op_context = done->context;
+	entry->err = done->error;
+	TAILQ_REMOVE(&cq->finished, done, entry);
+	faulty_free(done);
+	faulty.moves++;
 	return 1;
 }
 
-static ssize_t port_cancel(fid_t fid, void *context)
-{
-	struct port *port = container_of(fid, struct port, fid.fid);
-	struct transfer *recv;
-
-	TAILQ_FOREACH(recv, &port->posted, entry) {
-		if (recv->context == context) {
-			recv->error = FI_ECANCELED;
-			finish(port, &port->posted, recv);
-			break;
-		}
-	}
-	return 0;
-}
-
-static ssize_t port_recv(struct fid_ep *ep, void *buf, size_t len, void *desc, fi_addr_t from,
-			 void *context)
-{
-	return post(ep, FI_MSG | FI_RECV, &(struct iovec){ buf, len }, 1, desc, 0, 0, context);
-}
-
-static ssize_t port_sendv(struct fid_ep *ep, const struct iovec *iov, void **desc, size_t count,
-			  fi_addr_t to, void *context)
-{
-	return post(ep, FI_MSG | FI_SEND, iov, count, desc ? *desc : NULL, to, 0, context);
-}
-
-static ssize_t port_send(struct fid_ep *ep, const void *buf, size_t len, void *desc, fi_addr_t to,
-			 void *context)
-{
-	return port_sendv(ep, &(struct iovec){ (void *)buf, len }, &desc, 1, to, context);
-}
-
-static ssize_t port_trecv(struct fid_ep *ep, void *buf, size_t len, void *desc, fi_addr_t from,
-			  uint64_t tag, uint64_t ignore, void *context)
-{
-	struct port *port = container_of(ep, struct port, fid);
-	ssize_t ret = post(ep, FI_TAGGED | FI_RECV, &(struct iovec){ buf, len }, 1, desc, 0, tag,
-			   context);
-
-	if (!ret)
-		TAILQ_LAST(&port->posted, transfer_list)->ignore = ignore;
-	return ret;
-}
-
-static ssize_t port_tsend(struct fid_ep *ep, const void *buf, size_t len, void *desc, fi_addr_t to,
-			  uint64_t tag, void *context)
-{
-	return post(ep, FI_TAGGED | FI_SEND, &(struct iovec){ (void *)buf, len }, 1, desc, to, tag,
-		    context);
-}
-
 /* Only what comp uses is filled in. */
-struct fi_ops_ep port_ops = { .size = sizeof(port_ops), .cancel = port_cancel };
-struct fi_ops_msg port_msg_ops = {
-	.size = sizeof(port_msg_ops), .recv = port_recv, .send = port_send, .sendv = port_sendv
-};
-struct fi_ops_tagged port_tagged_ops = { .size = sizeof(port_tagged_ops),
-					 .recv = port_trecv,
-					 .send = port_tsend };
-struct fi_ops_cq queue_ops = { .size = sizeof(queue_ops),
-			       .read = queue_read,
-			       .readerr = queue_readerr };
-
-void port_attach(struct port *port)
-{
-	port->number = 1;
-	while (ports[port->number])
-		faulty_require(++port->number < PORT_COUNT, "few endpoints are open");
-	ports[port->number] = port;
-	TAILQ_INIT(&port->outgoing);
-	TAILQ_INIT(&port->waiting);
-	TAILQ_INIT(&port->arrived);
-	TAILQ_INIT(&port->posted);
-	TAILQ_INIT(&port->finished);
-}
-
-void port_detach(struct port *port)
-{
-	struct transfer_list *lists[] = { &port->outgoing, &port->waiting, &port->arrived,
-					  &port->posted, &port->finished };
-
-	ports[port->number] = NULL;
-	for (size_t i = 0; i < sizeof(lists) / sizeof(lists[0]); i++) {
-		for (struct transfer *at = TAILQ_FIRST(lists[i]), *next; at; at = next) {
-			next = TAILQ_NEXT(at, entry);
-			drop(lists[i], at);
-		}
-	}
-}
+struct fi_ops_msg msg_ops = { .size = sizeof(msg_ops),
+			      .recv = ep_recv,
+			      .recvv = ep_recvv,
+			      .send = ep_send,
+			      .sendv = ep_sendv };
+struct fi_ops_rma rma_ops = { .size = sizeof(rma_ops), .read = ep_read };
+struct fi_ops_cq cq_ops = { .size = sizeof(cq_ops), .read = cq_read, .readerr = cq_readerr };

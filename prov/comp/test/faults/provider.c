@@ -1,106 +1,183 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The faulty provider's libfabric objects: as much of a core provider as comp uses. */
+#include <malloc.h>
 #include <netinet/in.h>
-#include <rdma/fi_cm.h>
 #include <rdma/providers/fi_prov.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
 
 #include "network.h"
 
+EXPORT struct faulty faulty;
+bool as_verbs;
+static LIST_HEAD(, region) regions;
+
+void faulty_require(bool holds, const char *rule)
+{
+	if (holds)
+		return;
+	fprintf(stderr, "faulty: this must hold: %s\n", rule);
+	abort();
+}
+
+void *faulty_alloc(size_t size)
+{
+	void *memory = malloc(size);
+
+	faulty_require(memory, "memory suffices");
+	faulty.heap += malloc_usable_size(memory);
+	return memory;
+}
+
+void faulty_free(void *memory)
+{
+	faulty.heap -= malloc_usable_size(memory);
+	free(memory);
+}
+
+size_t random_below(size_t limit)
+{
+	return random_next(&faulty.random) % limit;
+}
+
+bool happens(unsigned int chance)
+{
+	return chance && random_below(FAULTY_ALWAYS) < chance;
+}
+
+bool injects(unsigned int chance)
+{
+	bool fault = happens(chance);
+
+	faulty.faults += fault;
+	return fault;
+}
+
+void bell_ring(struct bell *bell)
+{
+	if (!bell->rung)
+		eventfd_write(bell->fd, 1);
+	bell->rung = true;
+}
+
+static void bell_open(struct bell *bell)
+{
+	bell->fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	faulty_require(bell->fd >= 0, "descriptors suffice");
+}
+
+static struct bell *bell_of(struct fid *fid)
+{
+	return fid->fclass == FI_CLASS_CQ ? &((struct cq *)fid)->bell : &((struct eq *)fid)->bell;
+}
+
 static int object_close(struct fid *fid)
 {
-	if (fid->fclass == FI_CLASS_EP)
-		port_detach(container_of(fid, struct port, fid.fid));
-	if (fid->fclass == FI_CLASS_MR) {
-		const struct region *region = container_of(fid, struct region, fid.fid);
-
-		faulty_require(!region->users, "a region outlives the transfers that use it");
-		faulty.registered -= region->len;
+	switch (fid->fclass) {
+	case FI_CLASS_EP:
+		endpoint_close((struct endpoint *)fid);
+		break;
+	case FI_CLASS_PEP:
+		listener_close((struct listener *)fid);
+		break;
+	case FI_CLASS_CQ:
+		network_clear((struct cq *)fid);
+		close(bell_of(fid)->fd);
+		break;
+	case FI_CLASS_EQ:
+		faulty_require(TAILQ_EMPTY(&((struct eq *)fid)->events), "an EQ is closed last");
+		close(bell_of(fid)->fd);
+		break;
+	case FI_CLASS_MR:
+		faulty_require(!((struct region *)fid)->users,
+			       "a region outlives the transfers that use it");
+		LIST_REMOVE((struct region *)fid, entry);
+		break;
+	default:
+		break;
 	}
 	faulty.objects--;
-	free(fid);
+	faulty_free(fid);
 	return 0;
 }
 
 static int object_bind(struct fid *fid, struct fid *other, uint64_t flags)
 {
-	if (other->fclass == FI_CLASS_CQ)
-		container_of(other, struct queue, fid.fid)->port =
-			container_of(fid, struct port, fid.fid);
+	if (fid->fclass == FI_CLASS_PEP)
+		((struct listener *)fid)->eq = (struct eq *)other;
+	else if (other->fclass == FI_CLASS_EQ)
+		((struct endpoint *)fid)->eq = (struct eq *)other;
+	else if (other->fclass == FI_CLASS_CQ)
+		((struct endpoint *)fid)->cq = (struct cq *)other;
+	else
+		((struct endpoint *)fid)->srx = (struct endpoint *)other;
 	return 0;
 }
 
 static int object_control(struct fid *fid, int command, void *arg)
 {
-	return command == FI_ENABLE ? 0 : -FI_ENOSYS;
+	if (command == FI_GETWAIT)
+		*(int *)arg = bell_of(fid)->fd;
+	return command == FI_ENABLE || command == FI_GETWAIT ? 0 : -FI_ENOSYS;
 }
 
-static void *object_new(size_t fclass, size_t size)
+void *object_new(size_t fclass, size_t size)
 {
 	static struct fi_ops ops = { .size = sizeof(ops),
 				     .close = object_close,
 				     .bind = object_bind,
 				     .control = object_control };
-	struct fid *fid = calloc(1, size);
+	struct fid *fid = memset(faulty_alloc(size), 0, size);
 
-	faulty_require(fid, "memory suffices");
 	*fid = (struct fid){ .fclass = fclass, .ops = &ops };
 	faulty.objects++;
 	return fid;
 }
 
-static int port_getname(fid_t fid, void *name, size_t *len)
+static int get_cm_data_size(fid_t fid, int level, int name, void *value, size_t *len)
 {
-	struct sockaddr_in address = {
-		.sin_family = AF_INET,
-		.sin_port = htons(container_of(fid, struct port, fid.fid)->number),
-		.sin_addr.s_addr = htonl(INADDR_LOOPBACK),
-	};
-
-	faulty_require(*len >= sizeof(address), "a name has room");
-	*len = sizeof(address);
-	memcpy(name, &address, *len);
+	if (name != FI_OPT_CM_DATA_SIZE)
+		return -FI_ENOPROTOOPT;
+	*(size_t *)value = CM_DATA_MAX;
 	return 0;
 }
 
-static int port_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **ep,
-		     void *context)
-{
-	static struct fi_ops_cm cm = { .size = sizeof(cm), .getname = port_getname };
-	struct port *port = object_new(FI_CLASS_EP, sizeof(*port));
+static struct fi_ops_ep ep_ops = { .size = sizeof(ep_ops), .getopt = get_cm_data_size };
 
-	port_attach(port);
-	port->fid.ops = &port_ops;
-	port->fid.cm = &cm;
-	port->fid.msg = &port_msg_ops;
-	port->fid.tagged = &port_tagged_ops;
-	*ep = &port->fid;
-	return 0;
-}
-
-static int av_insert(struct fid_av *av, const void *name, size_t count, fi_addr_t *addr,
-		     uint64_t flags, void *context)
-{
-	*addr = ntohs(((const struct sockaddr_in *)name)->sin_port);
-	return 1;
-}
-
-static int av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **av,
+static int ep_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **out,
 		   void *context)
 {
-	static struct fi_ops_av ops = { .size = sizeof(ops), .insert = av_insert };
+	struct endpoint *ep = info && info->handle ? (void *)info->handle : endpoint_new();
 
-	*av = object_new(FI_CLASS_AV, sizeof(**av));
-	(*av)->ops = &ops;
+	ep->domain = (struct domain *)domain;
+	ep->port = ep->domain->fabric->port;
+	ep->fid.fid.context = context;
+	ep->fid.ops = &ep_ops;
+	ep->fid.cm = &cm_ops;
+	ep->fid.msg = &msg_ops;
+	ep->fid.rma = &rma_ops;
+	*out = &ep->fid;
 	return 0;
 }
 
-static int queue_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **cq,
-		      void *context)
+static int srx_open(struct fid_domain *domain, struct fi_rx_attr *attr, struct fid_ep **srx,
+		    void *context)
 {
-	*cq = object_new(FI_CLASS_CQ, sizeof(struct queue));
-	(*cq)->ops = &queue_ops;
+	return ep_open(domain, NULL, srx, context);
+}
+
+static int cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **out,
+		   void *context)
+{
+	struct cq *cq = object_new(FI_CLASS_CQ, sizeof(*cq));
+
+	cq->fid.ops = &cq_ops;
+	bell_open(&cq->bell);
+	TAILQ_INIT(&cq->finished);
+	*out = &cq->fid;
 	return 0;
 }
 
@@ -108,37 +185,105 @@ static int region_open(struct fid *domain, const void *buf, size_t len, uint64_t
 		       uint64_t offset, uint64_t key, uint64_t flags, struct fid_mr **mr,
 		       void *context)
 {
-	struct region *region = object_new(FI_CLASS_MR, sizeof(*region));
+	static uint64_t last_key;
+	struct region *region;
 
+	/* comp's own buffers are also for packets. */
+	if (!(access & (FI_SEND | FI_RECV)) && injects(faulty.fail_pin))
+		return -FI_ENOMEM;
+	region = object_new(FI_CLASS_MR, sizeof(*region));
 	region->fid.mem_desc = region;
+	region->fid.key = ++last_key;
+	region->domain = (struct domain *)domain;
 	region->base = buf;
 	region->len = len;
 	region->access = access;
-	faulty.registered += len;
+	LIST_INSERT_HEAD(&regions, region, entry);
 	*mr = &region->fid;
 	return 0;
 }
 
-static int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **domain,
+const struct region *region_by_key(const struct domain *domain, uint64_t key)
+{
+	const struct region *region;
+
+	LIST_FOREACH(region, &regions, entry) {
+		if (region->fid.key == key && region->domain == domain)
+			break;
+	}
+	return region;
+}
+
+/* A test's own domain has no info, and need not register its buffers. */
+static int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **out,
 		       void *context)
 {
-	static struct fi_ops_domain ops = { .size = sizeof(ops),
-					    .av_open = av_open,
-					    .cq_open = queue_open,
-					    .endpoint = port_open };
+	static struct fi_ops_domain ops = {
+		.size = sizeof(ops), .cq_open = cq_open, .endpoint = ep_open, .srx_ctx = srx_open
+	};
 	static struct fi_ops_mr mr = { .size = sizeof(mr), .reg = region_open };
+	struct domain *domain = object_new(FI_CLASS_DOMAIN, sizeof(*domain));
 
-	*domain = object_new(FI_CLASS_DOMAIN, sizeof(**domain));
-	(*domain)->ops = &ops;
-	(*domain)->mr = &mr;
+	domain->fid.ops = &ops;
+	domain->fid.mr = &mr;
+	domain->fabric = (struct fabric *)fabric;
+	domain->pins = as_verbs && info;
+	*out = &domain->fid;
 	return 0;
+}
+
+static int eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_eq **out,
+		   void *context)
+{
+	struct eq *eq = object_new(FI_CLASS_EQ, sizeof(*eq));
+
+	eq->fid.ops = &eq_ops;
+	bell_open(&eq->bell);
+	TAILQ_INIT(&eq->events);
+	*out = &eq->fid;
+	return 0;
+}
+
+static int listener_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_pep **out,
+			 void *context)
+{
+	struct listener *listener = object_new(FI_CLASS_PEP, sizeof(*listener));
+
+	faulty_require(info->src_addr, "a listener has an address");
+	listener->fid.ops = &ep_ops;
+	listener->fid.cm = &cm_ops;
+	listener->port = ntohs(((const struct sockaddr_in *)info->src_addr)->sin_port);
+	((struct fabric *)fabric)->port = listener->port;
+	*out = &listener->fid;
+	return 0;
+}
+
+static int trywait(struct fid_fabric *fabric, struct fid **fids, int count)
+{
+	struct bell *bell = bell_of(*fids);
+	eventfd_t rings;
+
+	faulty_require(count == 1, "one queue is waited for at a time");
+	if (bell->rung)
+		eventfd_read(bell->fd, &rings);
+	bell->rung = false;
+	if ((*fids)->fclass == FI_CLASS_CQ)
+		network_progress((struct cq *)*fids, 0);
+	if ((*fids)->fclass == FI_CLASS_CQ ? !TAILQ_EMPTY(&((struct cq *)*fids)->finished)
+					   : !TAILQ_EMPTY(&((struct eq *)*fids)->events))
+		bell_ring(bell);
+	return bell->rung ? -FI_EAGAIN : 0;
 }
 
 static int fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **fabric, void *context)
 {
-	static struct fi_ops_fabric ops = { .size = sizeof(ops), .domain = domain_open };
+	static struct fi_ops_fabric ops = { .size = sizeof(ops),
+					    .domain = domain_open,
+					    .passive_ep = listener_open,
+					    .eq_open = eq_open,
+					    .trywait = trywait };
 
-	*fabric = object_new(FI_CLASS_FABRIC, sizeof(**fabric));
+	*fabric = object_new(FI_CLASS_FABRIC, sizeof(struct fabric));
 	(*fabric)->ops = &ops;
 	return 0;
 }
@@ -148,30 +293,35 @@ static int getinfo(uint32_t version, const char *node, const char *service, uint
 {
 	struct fi_info *info;
 
-	if (!hints || hints->ep_attr->type != FI_EP_RDM)
+	if (!hints || hints->ep_attr->type != FI_EP_MSG)
 		return -FI_ENODATA;
-	info = fi_allocinfo();
+	info = fi_dupinfo(&(struct fi_info){
+		.caps = hints->caps,
+		.addr_format = FI_SOCKADDR_IN,
+		.src_addr = hints->src_addr,
+		.src_addrlen = hints->src_addrlen,
+		.tx_attr = &(struct fi_tx_attr){ .size = faulty.queue_size },
+		.rx_attr = &(struct fi_rx_attr){ 0 },
+		.ep_attr = &(struct fi_ep_attr){ .type = FI_EP_MSG,
+						 .max_msg_size = faulty.max_msg_size },
+		.domain_attr = &(struct fi_domain_attr){ .name = "faulty" },
+		.fabric_attr = &(struct fi_fabric_attr){ .name = "faulty" },
+	});
 	faulty_require(info, "memory suffices");
-	info->caps = FI_MSG | FI_TAGGED;
-	info->addr_format = FI_SOCKADDR_IN;
-	info->ep_attr->type = FI_EP_RDM;
-	info->ep_attr->max_msg_size = faulty.max_msg_size;
-	info->tx_attr->size = faulty.queue_size;
-	info->domain_attr->mr_mode = faulty.needs_registration ? FI_MR_LOCAL : 0;
-	info->domain_attr->name = strdup("faulty");
-	info->fabric_attr->name = strdup("faulty");
 	*out = info;
 	return 0;
 }
 
-__attribute__((visibility("default"))) struct fi_provider *fi_prov_ini(void)
+EXPORT struct fi_provider *fi_prov_ini(void)
 {
 	static struct fi_provider provider = { .version = FI_VERSION(999, 0),
 					       .getinfo = getinfo,
 					       .fabric = fabric_open };
 
-	/* As tcp it replaces libfabric's own, whose version is lower. */
+	/* It replaces libfabric's own provider of that name, whose version is lower. */
 	provider.name = getenv("FAULTY_NAME");
 	provider.fi_version = fi_version();
+	faulty_require(provider.name, "FAULTY_NAME is set");
+	as_verbs = !strcmp(provider.name, "verbs");
 	return &provider;
 }

@@ -5,38 +5,26 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <xxhash.h>
 
-#define PACKET_MAX 8192
 #define KEPT_MAX 64
-#define SEQ_AT 4
-#define STREAM_AT 8
-#define TYPE_MASK 0x7f
-#define TYPE_MARK 12
+#define FEEDBACK_AT 8
+#define HEADER_LEN 16
 #define ANY_BYTE (-1)
 #define ID_BYTE (-2)
 
 static struct {
-	uint8_t bytes[PACKET_MAX];
+	uint8_t bytes[SCRIPT_MAX];
 	size_t len;
 } heard[KEPT_MAX];
 static struct fi_cq_err_entry completions[KEPT_MAX];
 static size_t heard_count, heard_taken, completion_count, completions_taken;
-static uint32_t said, next_seq;
+static int items[SCRIPT_MAX];
 static uint8_t id[8];
 
-static void hear(const void *packet, size_t len)
+static void hear(struct link *link, const uint8_t *bytes, size_t len)
 {
-	const uint8_t *bytes = packet;
-
-	check(len >= SCRIPT_HEADER && len <= PACKET_MAX && heard_count < KEPT_MAX);
-	if (!(bytes[1] & TYPE_MASK))
-		next_seq = 0;
-	check(!memcmp(bytes + SEQ_AT, &next_seq, sizeof(next_seq)));
-	next_seq++;
-	if ((bytes[1] & TYPE_MASK) == TYPE_MARK)
-		return;
-	memcpy(heard[heard_count].bytes, packet, len);
+	check(len <= SCRIPT_MAX && heard_count < KEPT_MAX);
+	memcpy(heard[heard_count].bytes, bytes, len);
 	heard[heard_count++].len = len;
 }
 
@@ -46,33 +34,16 @@ static void keep_completion(size_t node, const struct fi_cq_err_entry *entry, fi
 	completions[completion_count++] = *entry;
 }
 
-static void drop_packet(const void *packet, size_t len)
-{
-}
-
-static void drop_completion(size_t node, const struct fi_cq_err_entry *entry, fi_addr_t source)
-{
-}
-
-void script_begin_deaf(struct settings settings)
+void script_begin(struct settings settings)
 {
 	settings.alone = true;
 	world_open(settings);
-	lower->sink = drop_packet;
-	world_listener = drop_completion;
-	said = 0;
-}
-
-void script_begin(const char *checksum)
-{
-	script_begin_deaf((struct settings){
-		.codec = "none", .chunk_size = "4k", .max_memory = "32M", .checksum = checksum });
-	lower->sink = hear;
+	puppet_open((struct puppet){ .port = PORT_OF(1), .greeted = hear, .heard = hear });
 	world_listener = keep_completion;
 	heard_count = heard_taken = completion_count = completions_taken = 0;
 }
 
-static size_t parse(const char *text, int *items)
+static size_t parse(const char *text, bool is_packet)
 {
 	size_t len = 0;
 
@@ -85,89 +56,100 @@ static size_t parse(const char *text, int *items)
 
 		if (*end == '*')
 			repeats = strtoul(end + 1, &end, 10);
-		check(end > text && len + repeats + SCRIPT_HEADER < PACKET_MAX);
-		while (repeats--)
+		check(end > text && len + repeats + HEADER_LEN < SCRIPT_MAX);
+		while (repeats--) {
 			items[len++] = item;
-		while (len >= SEQ_AT && len < SCRIPT_HEADER)
-			items[len++] = ANY_BYTE;
+			while (is_packet && len >= FEEDBACK_AT && len < HEADER_LEN)
+				items[len++] = ANY_BYTE;
+		}
 		text = end;
 	}
 	return len;
 }
 
-static void number(uint8_t *packet)
+static size_t fill(uint8_t *bytes, size_t len)
 {
-	const uint64_t stream = 0x1122334455667788;
-
-	memcpy(packet + SEQ_AT, &said, sizeof(said));
-	memcpy(packet + STREAM_AT, &stream, sizeof(stream));
-	said++;
-}
-
-static size_t compose(const char *text, uint8_t *packet)
-{
-	int items[PACKET_MAX];
-	size_t len = parse(text, items);
-
-	for (size_t i = 0, id_at = 0; i < len; i++)
-		packet[i] = items[i] == ID_BYTE ? id[id_at++] : items[i] == ANY_BYTE ? 0 : items[i];
+	for (size_t i = 0, id_at = 0; i < len; i++) {
+		if (items[i] == ID_BYTE)
+			bytes[i] = id[id_at++ % sizeof(id)];
+		else
+			bytes[i] = items[i] == ANY_BYTE ? 0 : items[i];
+	}
 	return len;
 }
 
-void say_bytes(uint8_t *packet, size_t len)
+size_t script_compose(const char *text, uint8_t *bytes)
 {
-	if (len >= SCRIPT_HEADER)
-		number(packet);
-	lower_put(PORT_OF(0), packet, len);
+	return fill(bytes, parse(text, false));
+}
+
+void script_connect(const char *text)
+{
+	uint8_t data[SCRIPT_MAX];
+
+	puppet_connect(data, script_compose(text, data));
+}
+
+void script_answer(const char *text, bool rejects)
+{
+	static uint8_t data[SCRIPT_MAX];
+
+	puppet.answer = data;
+	puppet.answer_len = script_compose(text, data);
+	puppet.rejects = rejects;
+}
+
+void say_message(const char *text)
+{
+	uint8_t message[SCRIPT_MAX];
+
+	puppet_send(&links[link_count - 1], message, script_compose(text, message));
+	world_settle();
 }
 
 void say(const char *text)
 {
-	uint8_t packet[PACKET_MAX];
+	uint8_t packet[SCRIPT_MAX];
 
-	say_bytes(packet, compose(text, packet));
+	puppet_send_packet(&links[link_count - 1], packet, fill(packet, parse(text, true)));
 	world_settle();
 }
 
-void say_checked(const char *text, size_t damage_at)
+static const uint8_t *compare(const char *text, bool is_packet)
 {
-	uint8_t packet[PACKET_MAX];
-	size_t len = compose(text, packet);
-	uint64_t sum;
-
-	check(len >= SCRIPT_HEADER);
-	packet[1] |= ~TYPE_MASK;
-	number(packet);
-	sum = XXH3_64bits(packet, len);
-	memcpy(packet + len, &sum, sizeof(sum));
-	packet[damage_at] ^= !!damage_at;
-	lower_put(PORT_OF(0), packet, len + sizeof(sum));
-	world_settle();
-}
-
-void expect(const char *text)
-{
-	int items[PACKET_MAX];
-	size_t len = parse(text, items), id_at = 0;
+	size_t len = parse(text, is_packet), skip = is_packet ? PACKET_PREFIX : 0;
 	const uint8_t *bytes = heard[heard_taken].bytes;
 	bool same;
 
 	world_settle();
+	if (heard_taken == heard_count)
+		fprintf(stderr, "expected %s\n", text);
 	check(heard_taken < heard_count);
-	same = len == heard[heard_taken].len;
-	for (size_t i = 0; same && i < len; i++) {
+	same = skip + len == heard[heard_taken].len;
+	for (size_t i = 0, id_at = 0; same && i < len; i++) {
 		if (items[i] == ID_BYTE)
-			id[id_at++] = bytes[i];
-		same = items[i] < 0 || items[i] == bytes[i];
+			id[id_at++] = bytes[skip + i];
+		same = items[i] < 0 || items[i] == bytes[skip + i];
 	}
 	if (!same) {
-		fprintf(stderr, "expected %s\nbut got ", text);
-		for (size_t i = 0; i < heard[heard_taken].len && i < 160; i++)
+		fprintf(stderr, "expected %s\nbut got %zu bytes:", text, heard[heard_taken].len);
+		for (size_t i = skip; i < heard[heard_taken].len && i < 160; i++)
 			fprintf(stderr, " %02x", bytes[i]);
 		fputc('\n', stderr);
 	}
 	check(same);
 	heard_taken++;
+	return bytes;
+}
+
+const uint8_t *expect_message(const char *text)
+{
+	return compare(text, false);
+}
+
+void expect(const char *text)
+{
+	compare(text, true);
 }
 
 void expect_silence(void)

@@ -1,29 +1,37 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Speaks to node 0 as node 1, byte by byte and with no help from comp's own headers. A packet is
+ * Speaks to node 0 as node 1, byte by byte and with no help from comp's own headers. Bytes are
  * written in hexadecimal: "00*7" repeats a byte, ".." is any byte, and "id" is the eight bytes that
- * stood there in the last packet expected. Bytes 4 to 23 of the header are left out: the number,
- * the stream and the feedback.
+ * stood there in what was last expected.
  */
 #ifndef FAULTS_SCRIPT_H
 #define FAULTS_SCRIPT_H
 
-#include "world.h"
+#include "puppet.h"
 
-#define SCRIPT_HEADER 24
-#define SCRIPT_HELLO "c7 00 00 00  63 6f 6d 70  01 00  10 00  00*8  02 00 00 02 7f 00 00 01 00*40"
+#define SCRIPT_MAX (20 * KIB)
 
-/* Opens node 0. Its packets are kept for expect(), and its completions for next_completion(). */
-void script_begin(const char *checksum);
-/* The same, but both are dropped. */
-void script_begin_deaf(struct settings settings);
+/*
+ * Opens node 0 and the puppet. What comp sends, connection data included, is kept for expect(), and
+ * its completions for next_completion().
+ */
+void script_begin(struct settings settings);
+/* Returns the length. bytes has room for SCRIPT_MAX. */
+size_t script_compose(const char *text, uint8_t *bytes);
 
-/* Fills in the number and the stream, and delivers the packet. */
-void say_bytes(uint8_t *packet, size_t len);
+/* The puppet connects with this data. */
+void script_connect(const char *text);
+/* It will accept requests, or reject them, with this data. */
+void script_answer(const char *text, bool rejects);
+
+/* A whole message of the provider below, on the latest link. */
+void say_message(const char *text);
+/* A packet with no body. The text leaves out the prefix, and the feedback in bytes 8 to 15. */
 void say(const char *text);
-/* Ends the packet with its checksum, and then changes the byte at an offset unless that is 0. */
-void say_checked(const char *text, size_t damage_at);
-/* MARKs are passed over, since when they come is the sender's own affair. */
+
+/* Connection data, or a whole message. Returns its bytes. */
+const uint8_t *expect_message(const char *text);
+/* A packet, written as for say(). */
 void expect(const char *text);
 void expect_silence(void);
 

@@ -17,13 +17,14 @@ static inline void run_trial(void **state)
 	assert_true(world_try(*state));
 }
 
-#define TRIAL(function, ...) \
+#define TRIAL_OVER(lower, function, count) \
 	{ \
-#function, run_trial, NULL, NULL, &(struct trial) \
-		{ \
-			.body = (function), __VA_ARGS__ \
-		} \
+		.name = #function "/" lower, .test_func = run_trial, \
+		.initial_state = &(struct trial){ (function), (count), (lower) }, \
 	}
+/* Over both providers, with so many seeds each. */
+#define TRIAL(function, count) \
+	TRIAL_OVER("tcp", function, count), TRIAL_OVER("verbs", function, count)
 
 #define TRIALS_MAIN(trials) \
 	int main(int argc, char **argv) \

@@ -3,7 +3,9 @@
 #include "world.h"
 
 #include <dlfcn.h>
-#include <netinet/in.h>
+#include <malloc.h>
+#include <poll.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,17 +21,22 @@
 #define WATCHDOG_SECONDS 60
 /* Enough that a completion which is delayed by chance has had its turn. */
 #define QUIET_ROUNDS 64
+/* Longer than comp goes without looking for connection requests. */
+#define QUIET_ROUND_NS 600000
 #define GUARD 16
 #define GUARD_BYTE 0x3c
 #define STRETCH (300 * 1024)
 
 struct faulty *lower;
-faulty_put_fn *lower_put;
-faulty_posted_fn *lower_posted;
+struct fi_provider *lower_provider;
+faulty_sever_fn *lower_sever;
+bool over_verbs;
+struct guest world_guest;
 struct node nodes[NODES];
 void (*world_listener)(size_t node, const struct fi_cq_err_entry *entry, fi_addr_t source);
 
-static uint64_t random_state, now_ns, step_ns;
+static uint64_t random_state, now_ns;
+static bool closing;
 static struct settings fixed;
 static uint32_t payloads[3 * PAYLOAD_MAX / sizeof(uint32_t)];
 
@@ -38,7 +45,7 @@ __attribute__((visibility("default"))) int clock_gettime(clockid_t clock, struct
 {
 	if (clock != CLOCK_MONOTONIC)
 		return (int)syscall(SYS_clock_gettime, clock, now);
-	now_ns += step_ns;
+	now_ns += 1000;
 	*now = (struct timespec){ (time_t)(now_ns / NS_PER_SECOND),
 				  (long)(now_ns % NS_PER_SECOND) };
 	return 0;
@@ -49,6 +56,60 @@ __attribute__((visibility("default"))) int getentropy(void *buf, size_t len)
 	for (size_t i = 0; i < len; i++)
 		((uint8_t *)buf)[i] = below(256);
 	return 0;
+}
+
+static void poll_all(void)
+{
+	for (size_t i = 0; i < NODES; i++)
+		world_poll(i);
+	if (world_guest.poll)
+		world_guest.poll();
+}
+
+static void run_others(void)
+{
+	now_ns += QUIET_ROUND_NS;
+	poll_all();
+}
+
+/* And these two are how comp waits. */
+__attribute__((visibility("default"))) int
+ppoll(struct pollfd *fds, nfds_t count, const struct timespec *timeout, const sigset_t *mask)
+{
+	check(closing);
+	run_others();
+	return poll(fds, count, 0);
+}
+
+__attribute__((visibility("default"))) int sched_yield(void)
+{
+	if (closing)
+		run_others();
+	return 0;
+}
+
+#ifdef __SANITIZE_ADDRESS__
+/* NOLINTNEXTLINE(bugprone-reserved-identifier) */
+size_t __sanitizer_get_current_allocated_bytes(void);
+
+size_t world_heap(void)
+{
+	return __sanitizer_get_current_allocated_bytes() - lower->heap;
+}
+#else
+size_t world_heap(void)
+{
+	struct mallinfo2 info = mallinfo2();
+
+	return info.uordblks + info.hblkhd - lower->heap;
+}
+#endif
+
+struct sockaddr_in world_address(size_t port, size_t host)
+{
+	return (struct sockaddr_in){ .sin_family = AF_INET,
+				     .sin_port = htons(port),
+				     .sin_addr.s_addr = htonl(INADDR_LOOPBACK + host) };
 }
 
 size_t below(size_t limit)
@@ -83,19 +144,22 @@ const uint8_t *some_payload(void)
 void world_load(const char *lower_name)
 {
 	void *plugin = dlopen(BUILD_DIR "/prov/comp/test/faults/.libs/libfaulty-fi.so", RTLD_NOW);
+	struct fi_provider *(*initialize)(void);
 	char filter[FI_NAME_MAX];
 
 	check(plugin);
 	lower = dlsym(plugin, "faulty");
-	lower_put = (faulty_put_fn *)dlsym(plugin, "faulty_put");
-	lower_posted = (faulty_posted_fn *)dlsym(plugin, "faulty_posted");
-	check(lower && lower_put && lower_posted);
+	lower_sever = (faulty_sever_fn *)dlsym(plugin, "faulty_sever");
+	initialize = (struct fi_provider * (*)(void)) dlsym(plugin, "fi_prov_ini");
+	check(lower && lower_sever && initialize);
 	setenv("FI_PROVIDER_PATH",
 	       BUILD_DIR "/prov/comp/.libs:" BUILD_DIR "/prov/comp/test/faults/.libs", 1);
 	snprintf(filter, sizeof(filter), "comp;%s", lower_name);
 	setenv("FI_PROVIDER", filter, 1);
 	setenv("FI_OFI_COMP_SHM", "0", 1);
 	setenv("FAULTY_NAME", lower_name, 1);
+	lower_provider = initialize();
+	over_verbs = !strcmp(lower_name, "verbs");
 	make_payloads();
 }
 
@@ -103,23 +167,23 @@ void world_reset(size_t seed)
 {
 	random_state = seed;
 	now_ns = NS_PER_SECOND;
-	step_ns = 1000;
-	*lower = (struct faulty){ .random = ~seed, .max_msg_size = SIZE_MAX, .queue_size = 2048 };
+	*lower = (struct faulty){
+		.random = ~seed, .window = SIZE_MAX, .max_msg_size = SIZE_MAX, .queue_size = 2048
+	};
 }
 
 void world_disturb(void)
 {
-	lower->needs_registration = !below(3);
-	lower->max_msg_size = PICK(300 * 1024, SIZE_MAX);
-	lower->fetch_size = PICK(0, 16 * 1024);
+	lower->window = PICK(3000, 64 * KIB, MIB, SIZE_MAX);
+	lower->max_msg_size = PICK(100 * KIB, SIZE_MAX);
+	lower->queue_size = PICK(2, 2048);
 	lower->refuse = PICK(0, 20, 300);
 	lower->delay = PICK(0, 100, 500);
-	lower->reorder = PICK(0, 100, 500);
 }
 
 static void try_seeds(const struct trial *trial, volatile size_t *seed, size_t count)
 {
-	world_load(trial->lower_name ? trial->lower_name : "faulty");
+	world_load(trial->lower_name);
 	for (size_t end = *seed + count; *seed < end; ++*seed) {
 		alarm(WATCHDOG_SECONDS);
 		world_reset(*seed);
@@ -179,6 +243,7 @@ static void open_node(size_t index)
 	static const char *const speeds[] = { "auto", "1G" };
 	static const char *const checksums[] = { "0", "0", "0", "1" };
 	struct fi_info *hints = fi_allocinfo(), *info;
+	struct sockaddr_in name = world_address(PORT_OF(index), 0);
 	struct node *node = &nodes[index];
 
 	pick_setting("FI_OFI_COMP_CODEC", fixed.codec, codecs, COUNT(codecs));
@@ -190,7 +255,11 @@ static void open_node(size_t index)
 	hints->caps = FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_DIRECTED_RECV | FI_SOURCE |
 		      FI_MULTI_RECV | FI_FENCE;
 	hints->ep_attr->type = FI_EP_RDM;
+	hints->addr_format = FI_SOCKADDR_IN;
+	hints->src_addr = &name;
+	hints->src_addrlen = sizeof(name);
 	check(!fi_getinfo(FI_VERSION(1, 17), NULL, NULL, 0, hints, &info));
+	hints->src_addr = NULL;
 	check(!fi_fabric(info->fabric_attr, &node->fabric, NULL));
 	check(!fi_domain(node->fabric, info, &node->domain, NULL));
 	check(!fi_av_open(node->domain, &(struct fi_av_attr){ .type = FI_AV_TABLE }, &node->av,
@@ -211,9 +280,7 @@ static void open_node(size_t index)
 static void introduce(size_t index)
 {
 	for (size_t i = 0; i < NODES; i++) {
-		struct sockaddr_in name = { .sin_family = AF_INET,
-					    .sin_port = htons(PORT_OF(i)),
-					    .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
+		struct sockaddr_in name = world_address(PORT_OF(i), 0);
 
 		check(fi_av_insert(nodes[index].av, &name, 1, NULL, 0, NULL) == 1);
 	}
@@ -226,17 +293,23 @@ void world_open(struct settings settings)
 		world_revive(i);
 }
 
+void world_close_fid(size_t node, struct fid *fid)
+{
+	bool stalled = nodes[node].stalled;
+
+	closing = nodes[node].stalled = true;
+	check(!fi_close(fid));
+	closing = false;
+	nodes[node].stalled = stalled;
+}
+
 void world_close_node(size_t index)
 {
 	struct node *node = &nodes[index];
-	uint64_t usual_step = step_ns;
 
 	if (!node->ep)
 		return;
-	/* Closing waits for peers, which cannot run meanwhile. */
-	step_ns = NS_PER_SECOND / 100;
-	check(!fi_close(&node->ep->fid));
-	step_ns = usual_step;
+	world_close_fid(index, &node->ep->fid);
 	check(!fi_close(&node->cntr->fid));
 	check(!fi_close(&node->cq->fid));
 	check(!fi_close(&node->av->fid));
@@ -247,18 +320,18 @@ void world_close_node(size_t index)
 
 void world_close(void)
 {
+	if (world_guest.close)
+		world_guest.close();
+	world_guest = (struct guest){ 0 };
+	world_wake();
 	for (size_t i = 0; i < NODES; i++)
 		world_close_node(i);
 }
 
 void world_kill(size_t node)
 {
-	unsigned int delay = lower->delay;
-
-	lower->delay = FAULTY_ALWAYS;
+	lower_sever(PORT_OF(node));
 	world_close_node(node);
-	lower->delay = delay;
-	lower->faults++;
 }
 
 void world_revive(size_t node)
@@ -283,23 +356,32 @@ void world_poll(size_t node)
 	}
 }
 
+void world_wake(void)
+{
+	for (size_t i = 0; i < NODES; i++)
+		nodes[i].stalled = false;
+}
+
 void world_settle(void)
 {
 	for (size_t quiet = 0; quiet < QUIET_ROUNDS;) {
 		size_t moves = lower->moves;
 
-		for (size_t i = 0; i < NODES; i++)
-			world_poll(i);
+		poll_all();
 		quiet = moves == lower->moves ? quiet + 1 : 0;
+		now_ns += quiet % 2 ? QUIET_ROUND_NS : 0;
 	}
+}
+
+void world_skip(size_t seconds)
+{
+	now_ns += seconds * NS_PER_SECOND;
 }
 
 void world_wait(size_t seconds)
 {
-	for (; seconds; seconds--) {
-		now_ns += NS_PER_SECOND;
-		world_settle();
-	}
+	world_skip(seconds);
+	world_settle();
 }
 
 void buffer_init(struct buffer *buffer, const void *bytes, size_t len, size_t max_count)

@@ -3,11 +3,14 @@
 #ifndef FAULTS_WORLD_H
 #define FAULTS_WORLD_H
 
+#include <netinet/in.h>
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
 
 #include "faulty.h"
 
+#define KIB ((size_t)1024)
+#define MIB (KIB * KIB)
 #define NODES 3
 #define PORT_OF(node) ((node) + 1)
 #define SEGMENTS_MAX 4
@@ -44,15 +47,23 @@ struct settings {
 	bool alone; /* only node 0 opens, and the test speaks for the others */
 };
 
+/* Something beside the nodes. It runs whenever they all do, and is closed before them. */
+struct guest {
+	void (*poll)(void);
+	void (*close)(void);
+};
+
 struct trial {
 	void (*body)(void);
 	size_t seeds;		/* 1 if the body does not depend on chance */
-	const char *lower_name; /* what the faulty provider calls itself, if not "faulty" */
+	const char *lower_name; /* "tcp" or "verbs" */
 };
 
 extern struct faulty *lower;
-extern faulty_put_fn *lower_put;
-extern faulty_posted_fn *lower_posted;
+extern struct fi_provider *lower_provider;
+extern faulty_sever_fn *lower_sever;
+extern bool over_verbs;
+extern struct guest world_guest;
 extern struct node nodes[NODES];
 /* Takes each completion. err is 0 for a success. */
 extern void (*world_listener)(size_t node, const struct fi_cq_err_entry *entry, fi_addr_t source);
@@ -70,19 +81,29 @@ void world_disturb(void);
 __attribute__((noreturn)) void world_fail(const char *file, int line, const char *condition);
 
 void world_open(struct settings settings);
+/* Closes one of a node's objects. While that waits, the other nodes run. */
+void world_close_fid(size_t node, struct fid *fid);
 void world_close_node(size_t node);
 /* Closes those that are still open. */
 void world_close(void);
-/* Closes a node so that its peers hear nothing of it. */
+/* Breaks all connections of a node, and closes it. */
 void world_kill(size_t node);
 /* Opens a killed node again, at the same address. */
 void world_revive(size_t node);
 
 void world_poll(size_t node);
+/* Ends all stalls. */
+void world_wake(void);
 /* Polls all nodes until nothing moves. */
 void world_settle(void);
-/* Lets time pass, and settles after each second. */
+void world_skip(size_t seconds);
+/* Skips time, and settles. */
 void world_wait(size_t seconds);
+
+/* The faulty provider goes by the port alone, so each host number is another name for it. */
+struct sockaddr_in world_address(size_t port, size_t host);
+/* Bytes allocated in this process, less those of the faulty provider. */
+size_t world_heap(void);
 
 size_t below(size_t limit);
 /* PAYLOAD_MAX bytes that last as long as the process, of a random kind. */

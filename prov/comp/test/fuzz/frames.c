@@ -27,7 +27,7 @@ static void completed(size_t node, const struct fi_cq_err_entry *entry, fi_addr_
 /* Before libFuzzer counts its modules, so that it sees into the plug-in. */
 __attribute__((constructor)) static void load(void)
 {
-	world_load("faulty");
+	world_load("tcp");
 	check(dlopen(BUILD_DIR "/prov/comp/.libs/libcomp-fi.so", RTLD_NOW));
 }
 

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * Any packets, to an endpoint that has every kind of operation open. The input is a series of
- * packets, each after two bytes of length. Unless the top bit of that is set, the packet is given
- * the next number of an open stream.
+ * packets, each after two bytes of length. If the top bit of that is set, it is a whole message of
+ * tcp's instead: a packet with its prefix, or a body.
  */
 #include <dlfcn.h>
 #include <rdma/fi_atomic.h>
@@ -11,7 +11,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "../faults/script.h"
+#include "../faults/puppet.h"
 #include "fuzz.h"
 
 #define AS_IT_IS 0x8000
@@ -30,6 +30,8 @@ enum {
 };
 
 static const size_t lens[BUFFERS] = { 100, 10000, 9000, 5000, 6000, 8, 8192 };
+/* A hello that grants 64 KiB. */
+static const uint8_t greeting[44] = { [4] = 'c', 'o', 'm', 'p', 2, [14] = 1, [20] = 1 };
 static struct buffer buffers[BUFFERS];
 static bool done[BUFFERS + 2];
 
@@ -54,7 +56,7 @@ static void *base_of(size_t which)
 	return buffers[which].iov[0].iov_base;
 }
 
-/* The ids of the last four are 1 to 4. */
+/* The ids of the last four are 4 to 7. The send is longer than its credit. */
 static void post_all(void)
 {
 	struct fi_msg multi = { buffers[MULTI_RECV].iov, NULL, 1, FI_ADDR_UNSPEC,
@@ -73,16 +75,11 @@ static void post_all(void)
 
 static void deliver(const uint8_t *data, size_t len)
 {
-	static uint8_t packet[AS_IT_IS];
-
 	while (len >= 2) {
 		size_t word = data[0] | data[1] << 8, size = MIN(word & ~AS_IT_IS, len - 2);
 
-		memcpy(packet, data + 2, size);
-		if (word & AS_IT_IS)
-			lower_put(PORT_OF(0), packet, size);
-		else
-			say_bytes(packet, size);
+		(word & AS_IT_IS ? puppet_send : puppet_send_packet)(links, data + 2, size);
+		world_poll(0);
 		world_poll(0);
 		data += 2 + size;
 		len -= 2 + size;
@@ -92,7 +89,7 @@ static void deliver(const uint8_t *data, size_t len)
 /* Before libFuzzer counts its modules, so that it sees into the plug-in. */
 __attribute__((constructor)) static void load(void)
 {
-	world_load("faulty");
+	world_load("tcp");
 	check(dlopen(BUILD_DIR "/prov/comp/.libs/libcomp-fi.so", RTLD_NOW));
 }
 
@@ -101,9 +98,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t len)
 	struct fid_mr *mr;
 
 	world_reset(1);
-	lower->faults = 1;
-	script_begin_deaf((struct settings){
-		.codec = "none", .chunk_size = "64k", .max_memory = "4M", .checksum = "0" });
+	world_open((struct settings){ .codec = "none",
+				      .chunk_size = "64k",
+				      .max_memory = "4M",
+				      .checksum = "0",
+				      .alone = true });
+	puppet_open((struct puppet){
+		.port = PORT_OF(PEER), .answer = &greeting, .answer_len = sizeof(greeting) });
 	world_listener = completed;
 	memset(done, 0, sizeof(done));
 	for (size_t i = 0; i < BUFFERS; i++)
@@ -111,13 +112,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t len)
 	check(!fi_mr_reg(nodes[0].domain, base_of(REGION), lens[REGION],
 			 FI_REMOTE_READ | FI_REMOTE_WRITE, 0, KEY, 0, &mr, NULL));
 	post_all();
-	say(SCRIPT_HELLO);
+	world_settle();
+	check(link_count == 1);
 
 	deliver(data, len);
 	post_receive(LATE_RECV, 0, ~0ULL);
 	world_wait(1);
 
-	check(!fi_close(&mr->fid));
+	/* A body that never comes would keep the region open. */
+	lower_sever(PORT_OF(0));
+	world_close_fid(0, &mr->fid);
 	world_close();
 	check(!lower->objects);
 	for (size_t i = 0; i < BUFFERS; i++)

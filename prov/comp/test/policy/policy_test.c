@@ -263,22 +263,6 @@ static void follows_a_change_of_link(void **state)
 	assert_between(run(&world, &field, 512 * MIB), 0.97, 1.01);
 }
 
-/* Such a link measures as slow as whatever feeds it, which must not argue for a slow codec. */
-static void link_that_stalls_does_not_keep_the_strong_codec(void **state)
-{
-	struct world world = world_with(0, 0);
-	double strong_flow = comp_encode_cost(&world.costs, COMP_CODEC_STRONG) / 0.6;
-
-	for (int stalls = 0; stalls < 2; stalls++) {
-		comp_policy_init(&world.policy, 1 / strong_flow, true);
-		world.policy.stalls = stalls;
-		comp_policy_note_fraction(&world.policy, COMP_CODEC_PACK, 1000, 600, 0);
-		comp_policy_note_sent(&world.policy, 2 * MIB, 0);
-		assert_int_equal(comp_policy_codec(&world.policy, &world.costs, CHUNK, MIB, 0),
-				 stalls ? COMP_CODEC_PACK : COMP_CODEC_STRONG);
-	}
-}
-
 static void sender_that_was_away_does_not_blame_the_link(void **state)
 {
 	struct world world = world_with(0, 0);
@@ -440,36 +424,6 @@ static void raw_sends_correct_a_bad_figure_for_coded_ones(void **state)
 	assert_true(comp_policy_pays(&world.policy, &world.costs));
 }
 
-/* Each send returns at once, and the polls after every fourth one do the work. */
-static void work_left_to_later_polls_counts_in_full(void **state)
-{
-	struct world world = world_with(0, 0);
-
-	comp_costs_note_encode(&world.costs, COMP_CODEC_PACK, 64 * MIB, 36 * MIB);
-	comp_policy_note_fraction(&world.policy, COMP_CODEC_PACK, 1000, 770, 0);
-	for (int i = 1; i <= 256; i++) {
-		comp_costs_note_work(&world.costs, COMP_WORK_DEFERRED, MIB, 2000);
-		if (i % 4 == 0)
-			comp_costs_note_work(&world.costs, COMP_WORK_DEFERRED, 0, 4 * MIB * 6 / 10);
-	}
-	assert_between(world.costs.send.pace, 0.59, 0.61);
-	assert_false(comp_policy_pays(&world.policy, &world.costs));
-}
-
-static void raw_work_left_to_later_polls_counts_apart(void **state)
-{
-	struct world world = world_with(0, 0);
-
-	comp_costs_note_work(&world.costs, COMP_WORK_CODED, MIB, MIB / 4);
-	for (int i = 1; i <= 256; i++) {
-		comp_costs_note_work(&world.costs, COMP_WORK_DEFERRED_RAW, MIB / 2, 0);
-		if (i % 8 == 4)
-			comp_costs_note_work(&world.costs, COMP_WORK_DEFERRED_RAW, 0, 2 * MIB);
-	}
-	assert_between(world.costs.send_raw.pace, 0.49, 0.51);
-	assert_between(world.costs.send.pace, 0.24, 0.26);
-}
-
 /* Each retry renews pack's cost, and so lets it fade again, but sends too little to renew more. */
 static void sending_never_comes_to_seem_free(void **state)
 {
@@ -549,13 +503,13 @@ static void meter_ignores_what_a_busy_receiver_saw_late(void **state)
 	assert_false(comp_meter_is_behind(&world.meter));
 	for (int i = 0; i < 32; i++) {
 		late.at += 10000000;
-		comp_meter_stretch(&world.meter, late, 0, CHUNK);
+		comp_meter_packet(&world.meter, late, 0, CHUNK, false);
 	}
 	assert_between(world.meter.speed, 1.24, 1.26);
 	assert_true(comp_meter_is_behind(&world.meter));
 	/* One that found nothing and then lost its CPU is late, but not behind. */
 	late = (struct comp_arrival){ late.at + 10000000, 8000000 };
-	comp_meter_stretch(&world.meter, late, 0, CHUNK);
+	comp_meter_packet(&world.meter, late, 0, CHUNK, false);
 	assert_false(comp_meter_is_behind(&world.meter));
 }
 
@@ -607,18 +561,6 @@ static void slow_first_packet_does_not_set_the_speed(void **state)
 	assert_between(world.meter.speed, 0.75, 1.3);
 }
 
-static void meter_forgets_a_link_that_stalled(void **state)
-{
-	struct world world = world_with(GBIT(1), 0);
-
-	feed_slowly(&world, 32);
-	comp_meter_end_stalls(&world.meter);
-	assert_true(world.meter.speed == 0);
-	world.link_speed = GBIT(10);
-	feed_slowly(&world, 1);
-	assert_between(world.meter.speed, 1.24, 1.26);
-}
-
 static void bad_patch_prompts_a_sample_and_no_probe(void **state)
 {
 	struct world world = world_with(GBIT(10), 0.5);
@@ -647,7 +589,6 @@ int main(void)
 		cmocka_unit_test(noise_is_left_alone),
 		cmocka_unit_test(follows_a_change_of_data),
 		cmocka_unit_test(follows_a_change_of_link),
-		cmocka_unit_test(link_that_stalls_does_not_keep_the_strong_codec),
 		cmocka_unit_test(sender_that_was_away_does_not_blame_the_link),
 		cmocka_unit_test(pinned_speed_overrides_the_meter),
 		cmocka_unit_test(device_compresses_where_a_cpu_cannot_keep_up),
@@ -659,8 +600,6 @@ int main(void)
 		cmocka_unit_test(retries_come_more_rarely_until_pack_is_in_use_again),
 		cmocka_unit_test(small_gain_keeps_pack_but_does_not_bring_it_back),
 		cmocka_unit_test(raw_sends_correct_a_bad_figure_for_coded_ones),
-		cmocka_unit_test(work_left_to_later_polls_counts_in_full),
-		cmocka_unit_test(raw_work_left_to_later_polls_counts_apart),
 		cmocka_unit_test(sending_never_comes_to_seem_free),
 		cmocka_unit_test(only_a_busy_link_that_costs_cpu_interrupts),
 		cmocka_unit_test(one_chunk_overturns_a_faded_cost),
@@ -669,7 +608,6 @@ int main(void)
 		cmocka_unit_test(meter_is_not_fooled_by_a_shaper_within_a_flow),
 		cmocka_unit_test(meter_reads_a_queue_through_jitter),
 		cmocka_unit_test(slow_first_packet_does_not_set_the_speed),
-		cmocka_unit_test(meter_forgets_a_link_that_stalled),
 		cmocka_unit_test(bad_patch_prompts_a_sample_and_no_probe),
 	};
 

@@ -2,7 +2,7 @@
 /* One block of pack in a given mode: its layout, its checks, and the order of the stages. */
 #include "codec/pack/pack.h"
 
-#include "cache_line.h"
+#include "base/cache_line.h"
 
 #define SEGMENTS_MAX (PACK_BLOCK / PACK_SEGMENT)
 

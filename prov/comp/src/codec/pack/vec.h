@@ -6,7 +6,7 @@
 #ifndef COMP_PACK_VEC_H
 #define COMP_PACK_VEC_H
 
-#include "cache_line.h"
+#include "base/cache_line.h"
 #include "codec/pack/form.h"
 
 /* A test that brings its own intrinsics brings these too. */

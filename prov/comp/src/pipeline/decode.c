@@ -1,0 +1,121 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* From a chunk to its place in an application's buffer. */
+#include "base/checksum.h"
+#include "base/clock.h"
+#include "pipeline/job.h"
+
+static int verify(const struct comp_chunk *chunk, const void *plain)
+{
+	return !chunk->checked || chunk->sum == comp_checksum(plain, chunk->plain_len) ? 0
+										       : -FI_ECRC;
+}
+
+static int decode_here(struct comp_coder *coder, const struct comp_chunk *chunk, void *plain)
+{
+	int64_t start = comp_now(), time;
+	int ret = chunk->codec->decode(coder->pipeline->state, chunk->bytes, chunk->len, plain,
+				       chunk->plain_len);
+
+	time = comp_now() - start;
+	coder->pipeline->codec_time += time;
+	comp_count_time(coder->counters, COMP_RECEIVED, chunk->codec->id, time);
+	if (ret)
+		return chunk->checked && ret == -FI_EINVAL ? -FI_ECRC : ret;
+	return verify(chunk, plain);
+}
+
+static int decode_on_device(const struct comp_segment *target, struct comp_chunk_job *job)
+{
+	int ret;
+
+	job->executor = COMP_ON_DEVICE;
+	job->device = target->device;
+	job->on_device = (struct comp_job){ .codec = job->chunk.codec->id,
+					    .plain = target->base,
+					    .plain_len = job->chunk.plain_len,
+					    .coded = (void *)job->chunk.bytes,
+					    .coded_len = job->chunk.len };
+	ret = comp_device_decode(target->device, &job->on_device);
+	return ret ? ret : -FI_EINPROGRESS;
+}
+
+/* A bounce buffer cannot wait for a worker. */
+static bool keep_bytes(struct comp_coder *coder, struct comp_chunk_job *job)
+{
+	if (job->staging)
+		return true;
+	job->staging = comp_staging_get(&coder->pipeline->staging, job->chunk.len);
+	if (job->staging)
+		job->chunk.bytes = memcpy(job->staging->bytes, job->chunk.bytes, job->chunk.len);
+	return job->staging;
+}
+
+static int decode_to_host(struct comp_coder *coder, void *plain, bool lazy,
+			  struct comp_chunk_job *job)
+{
+	const struct comp_chunk *chunk = &job->chunk;
+
+	job->plain = plain;
+	job->executor = COMP_ON_CALLER;
+	if (chunk->checked || !comp_suits_workers(coder, chunk->codec, chunk->plain_len) ||
+	    comp_workers_are_busy(coder->workers, false) || !keep_bytes(coder, job))
+		return lazy && job->staging ? -FI_EINPROGRESS : decode_here(coder, chunk, plain);
+	job->executor = COMP_ON_WORKER;
+	job->task = (struct comp_task){ .codec = chunk->codec,
+					.plain = plain,
+					.plain_len = chunk->plain_len,
+					.coded = (void *)chunk->bytes,
+					.coded_len = chunk->len };
+	comp_workers_submit(coder->workers, &job->task);
+	return -FI_EINPROGRESS;
+}
+
+int comp_decode_submit(struct comp_coder *coder, const struct comp_buffer *target, size_t offset,
+		       size_t len, bool lazy, struct comp_chunk_job *job)
+{
+	const struct comp_chunk *chunk = &job->chunk;
+	struct comp_segment run = comp_buffer_at(target, offset);
+	bool fits = len == chunk->plain_len && run.len >= len;
+	char *scratch = coder->pipeline->scratch;
+	int ret;
+
+	if (fits && run.device && len > COMP_EAGER_MAX && len <= COMP_CHUNK_MAX &&
+	    !chunk->checked) {
+		ret = decode_on_device(&run, job);
+		/* The connection cannot wait for the device's staging, so the CPU steps in. */
+		if (ret != -FI_EAGAIN)
+			return ret;
+	}
+	if (comp_chunk_is_raw(chunk)) {
+		ret = verify(chunk, chunk->bytes);
+		return ret ? ret : comp_buffer_write(target, offset, chunk->bytes, len);
+	}
+	if (fits && !run.device)
+		return decode_to_host(coder, run.base, lazy, job);
+	if (run.device)
+		comp_count_device(coder->counters, COMP_RECEIVED, false, chunk->plain_len);
+	ret = decode_here(coder, chunk, scratch);
+	return ret ? ret : comp_buffer_write(target, offset, scratch, len);
+}
+
+int comp_decode_poll(struct comp_coder *coder, struct comp_chunk_job *job)
+{
+	int ret;
+
+	switch (job->executor) {
+	case COMP_ON_DEVICE:
+		ret = comp_device_poll(job->device, &job->on_device);
+		if (ret != -FI_EINPROGRESS && !comp_chunk_is_raw(&job->chunk))
+			comp_count_device(coder->counters, COMP_RECEIVED, job->on_device.by_kernel,
+					  job->chunk.plain_len);
+		return ret;
+	case COMP_ON_WORKER:
+		if (!comp_task_is_done(&job->task))
+			return -FI_EINPROGRESS;
+		comp_count_time(coder->counters, COMP_RECEIVED, job->chunk.codec->id,
+				job->task.time);
+		return job->task.error;
+	default:
+		return decode_here(coder, &job->chunk, job->plain);
+	}
+}

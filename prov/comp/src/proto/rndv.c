@@ -1,0 +1,164 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Messages that begin with an RTS: announcing them, and asking for or reading what is not pushed.
+ */
+#include "proto/rndv.h"
+
+#include <stdlib.h>
+
+#include "proto/tx_chunks.h"
+#include "stats/report.h"
+
+struct pull {
+	struct comp_rx rx;
+	struct comp_op *op;
+};
+
+static struct comp_rts rts_of(const struct comp_op *op)
+{
+	return (struct comp_rts){
+		.hdr = { .type = COMP_PKT_RTS, .flags = comp_opening_flags(op->flags) },
+		.id = op->id,
+		.tag = op->tag,
+		.data = op->data,
+		.size = op->size,
+		.prefix = op->allowed,
+	};
+}
+
+int comp_rndv_push(struct comp_op *op, const struct comp_step *step)
+{
+	struct comp_rts rts = rts_of(op);
+
+	if (op->allowed < op->size || !op->size)
+		rts.hdr.flags |= COMP_FLAG_STARVED;
+	/* An empty message that has not been paid for must hold its sender up too. */
+	if (!op->size) {
+		rts.hdr.flags |= COMP_FLAG_ACK | COMP_FLAG_MATCH;
+		op->ack = true;
+	}
+	return comp_chunks_send(op, step, &rts.hdr, sizeof(rts),
+				rts.prefix ? COMP_MESSAGE_COST + rts.prefix : 0);
+}
+
+/* Memory that cannot be registered is announced like any other, and sent after a CTS. */
+int comp_rndv_offer(struct comp_op *op, const struct comp_step *step)
+{
+	const struct comp_transport *transport = op->flow->peer.conn->transport;
+	struct iovec memory = { op->buffer.segments[0].base, op->size };
+	struct comp_rts rts = rts_of(op);
+
+	if (!transport->ops->reg || !transport->ops->reg(transport, memory, false, &op->mr)) {
+		rts.hdr.flags |= COMP_FLAG_READABLE;
+		rts.addr = (uintptr_t)memory.iov_base;
+		rts.key = op->mr ? fi_mr_key(op->mr) : 0;
+		op->offered = true;
+		op->reason = step->reason;
+	}
+	return comp_chunks_send(op, step, &rts.hdr, sizeof(rts), 0);
+}
+
+/* A packet for an operation that has already ended is no breach: the two may have crossed. */
+bool comp_on_cts(struct comp_flow *flow, const void *packet, size_t len, size_t body_len)
+{
+	const struct comp_cts *cts = packet;
+	struct comp_op *op = comp_op_find(flow, cts->id, true);
+
+	if (!op)
+		return true;
+	if (!(op->flags & FI_SEND) || op->state > COMP_OP_ANNOUNCED || cts->limit > op->size)
+		return false;
+	op->offered = false;
+	op->allowed = op->limit = cts->limit;
+	if (op->offset < op->limit)
+		comp_op_set_state(op, COMP_OP_SENDING);
+	else
+		comp_op_sent_all(op);
+	comp_flow_activate(flow);
+	return true;
+}
+
+static void send_cts(struct comp_op *op)
+{
+	struct comp_peer *peer = &op->flow->peer;
+	struct comp_packet *packet =
+		comp_packet_new(peer, COMP_PKT_CTS, 0, sizeof(struct comp_cts));
+
+	comp_op_set_state(op, COMP_OP_RECEIVING);
+	comp_op_publish(op);
+	if (!packet) {
+		comp_peer_fail(peer, FI_ENOMEM, "there is no memory to answer it");
+		return;
+	}
+	((struct comp_cts *)packet->hdr)->id = op->id;
+	((struct comp_cts *)packet->hdr)->limit = op->limit;
+	comp_packet_send(peer, packet);
+}
+
+void comp_rndv_answer(struct comp_op *op, const struct comp_message *message)
+{
+	struct comp_conn *conn = op->flow->peer.conn;
+	bool readable = message->flags & COMP_FLAG_READABLE && conn->transport->pulls &&
+			op->limit && comp_buffer_is_on_host(&op->buffer);
+	struct pull *pull = readable ? malloc(sizeof(*pull)) : NULL;
+
+	if (!pull) {
+		send_cts(op);
+		return;
+	}
+	*pull = (struct pull){ .rx = { .addr = message->addr, .key = message->key }, .op = op };
+	pull->rx.count = comp_buffer_iov(&op->buffer, 0, op->limit, pull->rx.iov);
+	comp_op_set_state(op, COMP_OP_PULLING);
+	op->holds++;
+	conn->transport->ops->read(conn, &pull->rx);
+}
+
+/* What cannot be read is asked for. If the connection has ended, that fails in its turn. */
+void comp_rndv_fetched(struct comp_rx *rx, int error)
+{
+	struct pull *pull = container_of(rx, struct pull, rx);
+	struct comp_op *op = pull->op;
+	struct comp_counters *counters = &op->proto->counters;
+
+	free(pull);
+	if (error) {
+		send_cts(op);
+	} else {
+		comp_count_raw(counters, COMP_RECEIVED, op->limit);
+		comp_count_wire(counters, COMP_RECEIVED, op->limit,
+				comp_peer_is_local(&op->flow->peer));
+		counters->totals.rx_direct_bytes += op->limit;
+		comp_report_renew(counters);
+		op->ack = true;
+		comp_op_end(op, 0);
+	}
+	comp_op_release(op, 0);
+}
+
+static void count_pulled(const struct comp_op *op)
+{
+	struct comp_counters *counters = &op->proto->counters;
+	struct comp_peer *peer = &op->flow->peer;
+
+	comp_flow_count_raw(op->flow, op->size);
+	comp_count_reason(counters, op->reason, op->size);
+	comp_count_wire(counters, COMP_SENT, op->size, comp_peer_is_local(peer));
+	counters->totals.tx_direct_bytes += op->size;
+	if (peer->counters)
+		peer->counters->wire += op->size;
+}
+
+/* A receive that is too short has all that it wants before the sender has finished. */
+bool comp_on_ack(struct comp_flow *flow, const void *packet, size_t len, size_t body_len)
+{
+	const struct comp_ack *ack = packet;
+	struct comp_op *op = comp_op_find(flow, ack->id, true);
+
+	if (ack->error > INT16_MAX || (op && !ack->error && op->state == COMP_OP_RECEIVING))
+		return false;
+	if (!op)
+		return true;
+	if (op->offered)
+		count_pulled(op);
+	comp_op_end(op, (int)ack->error);
+	return true;
+}

@@ -1,0 +1,191 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The one place that decides how an operation travels, and how each of its chunks does. */
+#include "proto/select.h"
+
+#include "base/clock.h"
+#include "pipeline/described.h"
+
+/* Where bodies are pulled anyway, a longer message waits for its receive, and saves a copy. */
+#define PUSH_MAX COMP_KB(512)
+
+static struct comp_plan plan_of(enum comp_codec_id codec, size_t len)
+{
+	return (struct comp_plan){ .codec = comp_codec_by_id(codec), .len = len };
+}
+
+static struct comp_step raw_step(size_t len, enum comp_reason reason)
+{
+	return (struct comp_step){ plan_of(COMP_CODEC_NONE, len), reason, true };
+}
+
+static size_t chunk_len_of(const struct comp_settings *settings)
+{
+	return settings->chunk_size ? settings->chunk_size : COMP_CHUNK_MAX;
+}
+
+/* Returns COMP_TRIED if a codec may run. Shared memory is faster than any. */
+static enum comp_reason bar_to_coding(const struct comp_op *op)
+{
+	const struct comp_settings *settings = &op->proto->settings;
+
+	if (op->size <= MAX(settings->min_size, COMP_EAGER_MAX))
+		return COMP_RAW_SMALL;
+	if (comp_peer_is_local(&op->flow->peer))
+		return COMP_RAW_SAME_NODE;
+	return settings->codec && settings->codec->id == COMP_CODEC_NONE ? COMP_RAW_TURNED_OFF
+									 : COMP_TRIED;
+}
+
+static bool is_alone(const struct comp_op *op)
+{
+	const struct comp_flow *flow = op->flow;
+
+	return TAILQ_FIRST(comp_op_is_initiated(op) ? &flow->initiated : &flow->targeted) == op &&
+	       !TAILQ_NEXT(op, flow_entry);
+}
+
+/* Only a packet that has outlasted a poll is known to be waiting. */
+static size_t held_by_transport(const struct comp_peer *peer)
+{
+	size_t fresh = peer->link.fresh_at == peer->peers->timing->polled_at ? peer->link.fresh : 0;
+
+	return peer->traffic.bytes - MIN(fresh, peer->traffic.bytes);
+}
+
+static void run_trial(struct comp_op *op, const struct comp_decision *decision,
+		      struct comp_question *question)
+{
+	struct comp_plan plan = plan_of(decision->codec, decision->len);
+	struct comp_outcome outcome = { .codec = decision->codec, .len = decision->len };
+
+	outcome.coded_len =
+		comp_encode_trial(&op->proto->coder, &plan, question->data, &outcome.time);
+	question->now = outcome.now = comp_now();
+	question->after_trial = true;
+	comp_policy_observe(&op->flow->peer.link.policy, &op->proto->peers.timing->prices,
+			    &outcome);
+}
+
+static struct comp_step ask_policy(struct comp_op *op, size_t left)
+{
+	struct comp_segment source = comp_buffer_at(&op->buffer, op->offset);
+	struct comp_peer *peer = &op->flow->peer;
+	struct comp_question question = { .data = source.device ? NULL : source.base,
+					  .run = MIN(source.len, left),
+					  .done = op->offset,
+					  .left = left,
+					  .size = op->size,
+					  .chunk_len = op->proto->settings.chunk_size,
+					  .queued = held_by_transport(peer),
+					  .alone = is_alone(op),
+					  .now = comp_now() };
+	struct comp_decision decision;
+
+	if (comp_feedback_wants_mark(&peer->link, question.now))
+		comp_packet_status(peer, 0);
+	for (;;) {
+		decision = comp_policy_choose(&peer->link.policy, &peer->peers->timing->prices,
+					      &question);
+		if (!decision.trial)
+			break;
+		run_trial(op, &decision, &question);
+	}
+	return (struct comp_step){ plan_of(decision.codec, decision.len), decision.reason,
+				   decision.lasting };
+}
+
+static struct comp_step step_for_plain(struct comp_op *op, size_t left)
+{
+	const struct comp_settings *settings = &op->proto->settings;
+
+	if (!settings->codec)
+		return ask_policy(op, left);
+	return (struct comp_step){ .plan = { settings->codec, MIN(left, chunk_len_of(settings)) } };
+}
+
+/*
+ * A bound or a codec is obeyed however fast the link, so that a result does not depend on timing.
+ * A layout alone leaves the choice to the policy, and improves on pack where that is chosen.
+ */
+static struct comp_step step_for_described(struct comp_op *op, size_t left)
+{
+	struct comp_piece piece = comp_piece_at(&op->buffer, op->offset, op->allowed);
+	struct comp_step step = { .plan = { piece.codec, chunk_len_of(&op->proto->settings) } };
+
+	if (!piece.codec)
+		step = step_for_plain(op, left);
+	if (!piece.codec && piece.shape.type && step.plan.codec->id == COMP_CODEC_PACK)
+		step.plan.codec = comp_codec_for_shape(&piece.shape);
+	step.plan.len = comp_piece_chunk_len(&piece, step.plan.len);
+	step.plan.shape = piece.shape;
+	step.lasting &= piece.len == left;
+	return step;
+}
+
+struct comp_step comp_select_step(struct comp_op *op)
+{
+	size_t left = op->allowed - op->offset;
+	enum comp_reason bar = bar_to_coding(op);
+
+	/* A frame's chunks have been chosen already. */
+	if (op->flags & FI_COMP_FRAME || !left)
+		return (struct comp_step){ .plan = plan_of(COMP_CODEC_NONE, left), .reason = bar };
+	if (bar != COMP_TRIED)
+		return raw_step(MIN(left, COMP_BODY_MAX), bar);
+	return comp_described_any() ? step_for_described(op, left) : step_for_plain(op, left);
+}
+
+/* A frame's chunks and a description's pieces cannot be cut just anywhere. */
+static size_t prefix_for(const struct comp_op *op)
+{
+	size_t credit = comp_credit_spendable(&op->flow->peer.credit, false);
+
+	if (credit <= COMP_MESSAGE_COST)
+		return 0;
+	credit -= COMP_MESSAGE_COST;
+	if (op->size <= credit)
+		return op->size;
+	if (op->flags & FI_COMP_FRAME || comp_described_any())
+		return 0;
+	return credit - credit % COMP_CHUNK_MAX;
+}
+
+static bool suits_pulling(const struct comp_op *op, size_t prefix)
+{
+	const struct comp_conn *conn = op->flow->peer.conn;
+
+	return conn->transport->pulls && op->size > conn->packet_max &&
+	       (op->size > PUSH_MAX || prefix < op->size) && op->buffer.count == 1 &&
+	       !op->buffer.segments[0].device && !op->proto->settings.checksum;
+}
+
+static enum comp_protocol select_for_message(struct comp_op *op, struct comp_step *step)
+{
+	size_t prefix = prefix_for(op);
+
+	if (comp_select_is_eager(op->flow, op->flags, op->size))
+		return COMP_EAGER;
+	if (suits_pulling(op, prefix)) {
+		op->allowed = prefix ? prefix : op->size;
+		*step = comp_select_step(op);
+		op->allowed = step->lasting ? 0 : prefix;
+		step->plan.len = MIN(step->plan.len, op->allowed);
+		return step->lasting ? COMP_PULL : COMP_PUSH;
+	}
+	op->allowed = prefix;
+	*step = comp_select_step(op);
+	return COMP_PUSH;
+}
+
+enum comp_protocol comp_select_protocol(struct comp_op *op, struct comp_step *step)
+{
+	op->allowed = op->size;
+	if (op->flags & FI_SEND)
+		return select_for_message(op, step);
+	if (op->flags & FI_ATOMIC)
+		return COMP_ATOMIC;
+	if (op->flags & FI_READ)
+		return COMP_READ;
+	*step = comp_select_step(op);
+	return COMP_WRITE;
+}

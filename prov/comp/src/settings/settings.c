@@ -1,0 +1,289 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Declares each setting once, and parses it as people type it. */
+#include "settings/settings.h"
+
+#include <ctype.h>
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/trim.h"
+#include "codec/catalog.h"
+#include "stats/file.h"
+
+#define PREFIX "FI_OFI_COMP_"
+#define KIB ((size_t)1 << 10)
+#define MIB ((size_t)1 << 20)
+#define GIB ((size_t)1 << 30)
+
+struct number_setting {
+	const char *name;
+	size_t offset;
+	bool (*parse)(const char *text, double *value);
+	const char *fallback;
+	size_t least, most;
+	const char *valid;
+	const char *help;
+};
+
+static const char *skip_blanks(const char *text)
+{
+	return text + strspn(text, " \t\r\n");
+}
+
+/* Whether text is word, give or take letter case and surrounding blanks. */
+static bool is_word(const char *text, const char *word)
+{
+	text = skip_blanks(text);
+	return !strncasecmp(text, word, strlen(word)) && !*skip_blanks(text + strlen(word));
+}
+
+/* Not strtod(), whose decimal point follows the application's locale. */
+static const char *parse_decimal(const char *text, double *value)
+{
+	char *end;
+	double place = 1;
+
+	text = skip_blanks(text);
+	if (!isdigit((unsigned char)*text))
+		return NULL;
+	*value = (double)strtoull(text, &end, 10);
+	if (*end == '.') {
+		while (isdigit((unsigned char)*++end)) {
+			place /= 10;
+			*value += (*end - '0') * place;
+		}
+	}
+	return skip_blanks(end);
+}
+
+/* Applies a k, M, G or T at the start of unit, and returns what follows it. */
+static const char *parse_prefix(const char *unit, double step, double *value)
+{
+	static const char prefixes[] = "kmgt";
+	const char *prefix = *unit ? strchr(prefixes, tolower((unsigned char)*unit)) : NULL;
+
+	if (!prefix)
+		return unit;
+	for (; prefix >= prefixes; prefix--)
+		*value *= step;
+	return unit + 1;
+}
+
+static bool parse_count(const char *text, double *value)
+{
+	const char *rest = parse_decimal(text, value);
+
+	return rest && !*rest && !strchr(text, '.');
+}
+
+/* The words that libfabric's own switches take. */
+static bool parse_switch(const char *text, double *value)
+{
+	*value = is_word(text, "1") || is_word(text, "yes") || is_word(text, "on") ||
+		 is_word(text, "true");
+	return *value || is_word(text, "0") || is_word(text, "no") || is_word(text, "off") ||
+	       is_word(text, "false");
+}
+
+static bool parse_size(const char *text, double *value)
+{
+	const char *unit = parse_decimal(text, value);
+
+	if (!unit)
+		return false;
+	unit = parse_prefix(unit, 1024, value);
+	return is_word(unit, "") || is_word(unit, "b") || is_word(unit, "ib");
+}
+
+/* "10GB/s" is refused: read as bits it would be eight times too slow, and nobody would notice. */
+static bool parse_speed(const char *text, double *value)
+{
+	static const char *const units[] = { "", "b", "b/s", "bps", "bit", "bit/s", "bits" };
+	const char *unit = parse_decimal(text, value);
+
+	if (!unit)
+		return false;
+	unit = parse_prefix(unit, 1000, value);
+	if (unit[0] == 'B' && tolower((unsigned char)unit[1]) != 'i')
+		return false;
+	for (size_t i = 0; i < sizeof(units) / sizeof(units[0]); i++) {
+		if (is_word(unit, units[i]))
+			return true;
+	}
+	return false;
+}
+
+#define FIELD(name) #name, offsetof(struct comp_settings, name)
+
+static const struct number_setting numbers[] = {
+	{ FIELD(min_size), parse_size, "4k", 0, 1024 * GIB, "a size up to 1T, such as 64k or 1M",
+	  "Messages of this size or less are never compressed, nor are those up to 4k" },
+	{ FIELD(chunk_size), parse_size, "auto", 4 * KIB, COMP_CHUNK_MAX,
+	  "auto, or a size from 4k to 256k", "Plain bytes that are compressed and sent at a time" },
+	{ FIELD(link_speed), parse_speed, "auto", 1000000, 10000000000000,
+	  "auto, or bits a second from 1M to 10T, such as 10G or 25gbit",
+	  "Speed of the link, if it is not to be measured" },
+	{ FIELD(max_memory), parse_size, "32M", 4 * MIB, 1024 * GIB, "a size from 4M to 1T",
+	  "Host memory that each endpoint may use for buffers" },
+	{ FIELD(gpu_memory), parse_size, "256M", 4 * MIB, 1024 * GIB, "a size from 4M to 1T",
+	  "Memory that each GPU may use for staging" },
+	{ FIELD(zstd_level), parse_count, "1", 1, 19, "a whole number from 1 to 19",
+	  "Compression level of zstd" },
+	{ FIELD(threads), parse_count, "0", 0, 64, "a whole number from 0 to 64",
+	  "Threads that encode and decode for each endpoint, where a rank has cores to spare" },
+	{ FIELD(checksum), parse_switch, "0", 0, 1, "0 or 1",
+	  "Send checksums, so that the receiver reports damaged data as FI_ECRC" },
+	{ FIELD(shm), parse_switch, "1", 0, 1, "0 or 1",
+	  "Reach peers on the same node through shared memory, uncompressed" },
+};
+
+#define NUMBER_COUNT (sizeof(numbers) / sizeof(numbers[0]))
+
+void comp_settings_define(void)
+{
+	char codecs[COMP_CHOICES_TEXT_MAX];
+
+	comp_codec_list_choices(codecs);
+	fi_param_define(&comp_prov, "codec", FI_PARAM_STRING,
+			"One of %s, or a plug-in's name (default: auto)", codecs);
+	fi_param_define(
+		&comp_prov, "plugins", FI_PARAM_STRING,
+		"Codec plug-ins to load: shared objects, with colons between (default: none)");
+	fi_param_define(&comp_prov, "stats", FI_PARAM_STRING,
+			"Folder in which each process keeps its statistics (default: none)");
+	for (size_t i = 0; i < NUMBER_COUNT; i++)
+		fi_param_define(&comp_prov, numbers[i].name, FI_PARAM_STRING,
+				"%s: %s (default: %s)", numbers[i].help, numbers[i].valid,
+				numbers[i].fallback);
+}
+
+/* An empty setting counts as unset, as job scripts often leave one. */
+static const char *text_of(const char *name, const char *fallback)
+{
+	char *text = NULL;
+
+	fi_param_get_str(&comp_prov, name, &text);
+	return text && *skip_blanks(text) ? text : fallback;
+}
+
+const char *comp_settings_stats_folder(void)
+{
+	const char *text = text_of("stats", "");
+
+	return text[strspn(text, COMP_PADDING)] ? text : NULL;
+}
+
+/* To stderr, since libfabric's log is off by default and fi_getinfo() can only say "no data". */
+static int refuse(const char *name, const char *text, const char *valid)
+{
+	char upper[32] = "";
+
+	for (size_t i = 0; name[i] && i < sizeof(upper) - 1; i++)
+		upper[i] = (char)toupper((unsigned char)name[i]);
+	fprintf(stderr, "ofi_comp: FI_OFI_COMP_%s='%s' is not valid; use %s\n", upper, text, valid);
+	return -FI_EINVAL;
+}
+
+static int read_codec(const struct comp_codec **codec)
+{
+	const char *text = text_of("codec", "auto");
+	char codecs[COMP_CHOICES_TEXT_MAX];
+
+	*codec = NULL;
+	if (is_word(text, "auto"))
+		return 0;
+	for (unsigned int i = 0; (*codec = comp_codec_choice(i)); i++) {
+		if (is_word(text, (*codec)->name))
+			return 0;
+	}
+	comp_codec_list_choices(codecs);
+	return refuse("codec", text, codecs);
+}
+
+static int read_number(const struct number_setting *setting, struct comp_settings *settings)
+{
+	const char *text = text_of(setting->name, setting->fallback);
+	bool automatic = is_word(setting->fallback, "auto") && is_word(text, "auto");
+	double value = 0;
+
+	if (!automatic && (!setting->parse(text, &value) || value < (double)setting->least ||
+			   value > (double)setting->most))
+		return refuse(setting->name, text, setting->valid);
+	*(size_t *)((char *)settings + setting->offset) = (size_t)value;
+	return 0;
+}
+
+static bool is_named(const char *text, const char *name)
+{
+	for (; *name; name++, text++) {
+		if (*text != toupper((unsigned char)*name))
+			return false;
+	}
+	return *text == '=';
+}
+
+static bool is_setting(const char *variable)
+{
+	const char *name;
+
+	if (strncmp(variable, PREFIX, strlen(PREFIX)) != 0)
+		return false;
+	name = variable + strlen(PREFIX);
+	for (size_t i = 0; i < NUMBER_COUNT; i++) {
+		if (is_named(name, numbers[i].name))
+			return true;
+	}
+	return is_named(name, "codec") || is_named(name, "plugins") || is_named(name, "stats");
+}
+
+/* Not an error, since the variable may be a setting of a later release. */
+static void warn_of_misspellings(void)
+{
+	for (char **variable = environ; variable && *variable; variable++) {
+		if ((!strncasecmp(*variable, PREFIX, strlen(PREFIX)) ||
+		     !strncasecmp(*variable, "FI_COMP_", strlen("FI_COMP_"))) &&
+		    !is_setting(*variable))
+			fprintf(stderr,
+				"ofi_comp: ignoring %.*s; the settings begin with " PREFIX
+				", and 'man 7 fi_comp' lists them\n",
+				(int)strcspn(*variable, "="), *variable);
+	}
+}
+
+int comp_settings_read(struct comp_settings *settings)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	int ret;
+
+	pthread_once(&once, warn_of_misspellings);
+	ret = comp_plugin_load_all(text_of("plugins", ""));
+	if (!ret)
+		ret = read_codec(&settings->codec);
+	for (size_t i = 0; i < NUMBER_COUNT && !ret; i++)
+		ret = read_number(&numbers[i], settings);
+	if (ret)
+		comp_stats_file_note_failure(comp_settings_stats_folder(),
+					     "a setting of FI_OFI_COMP_* is not valid there");
+	return ret;
+}
+
+int comp_settings_change(const struct comp_settings *settings, size_t *number, size_t value)
+{
+	const struct number_setting *setting = numbers;
+
+	while ((const char *)settings + setting->offset != (const char *)number)
+		setting++;
+	if ((value < setting->least || value > setting->most) &&
+	    (value || !is_word(setting->fallback, "auto"))) {
+		COMP_WARN("%zu is not a valid %s; use %s", value, setting->name, setting->valid);
+		return -FI_EINVAL;
+	}
+	*number = value;
+	return 0;
+}

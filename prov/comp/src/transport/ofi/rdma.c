@@ -1,0 +1,516 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Packets over verbs. They are copied through registered bounce buffers into a shared receive
+ * queue. A packet names its body, which the receiver pulls by RDMA read and then releases.
+ */
+#include <assert.h>
+#include <rdma/fi_rma.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "base/hash.h"
+#include "transport/ofi/conn.h"
+
+#define PACKET_MAX (COMP_KB(16) + 256)
+#define RX_COUNT 256
+/* Work requests of one connection and, unless it has none, of all; the CQ must hold them. */
+#define CONN_DEPTH 64
+#define TOTAL_DEPTH 256
+/* A read pins no more than this at a time. */
+#define READ_MAX COMP_MB(4)
+#define ACCESS (FI_SEND | FI_RECV | FI_READ | FI_REMOTE_READ)
+
+enum wr_kind {
+	WR_SEND,
+	WR_RECV,
+	WR_READ
+};
+
+struct prefix {
+	uint32_t conn_id;  /* as the receiver chose it */
+	uint32_t releases; /* bodies that the sender has finished reading */
+	uint64_t body_len, addr, key;
+};
+
+struct bounce {
+	struct comp_wr wr;
+	TAILQ_ENTRY(bounce) entry;
+	struct fid_mr *mr;
+	struct comp_tx *tx; /* done when this is; may be NULL */
+	struct prefix prefix;
+	char bytes[PACKET_MAX];
+};
+
+TAILQ_HEAD(bounce_list, bounce);
+
+/* A packet behind a body. It is copied, since the shared queue must not wait for one peer. */
+struct held {
+	TAILQ_ENTRY(held) entry;
+	size_t len;
+	struct prefix prefix;
+};
+
+struct rdma {
+	struct ofi ofi;
+	struct fid_ep *srx;
+	struct bounce *rx_bufs;
+	struct fid_mr *rx_mr;
+	struct bounce_list spare;
+	struct comp_hash conns;
+	uint32_t last_id;
+	size_t depth;
+};
+
+struct rdma_conn {
+	struct ofi_conn base;
+	struct comp_hash_node node;
+	size_t depth;
+	struct comp_tx_list queued, lent;
+	struct bounce_list sending;
+	uint32_t releases;	   /* not yet sent */
+	struct comp_rx_list reads; /* not yet posted */
+	struct comp_rx_list reading;
+	struct comp_rx *body;
+	const struct prefix *current; /* of the packet that is being delivered */
+	TAILQ_HEAD(, held) held;
+};
+
+static struct rdma_conn *conn_of(struct comp_conn *conn)
+{
+	return container_of(conn, struct rdma_conn, base.conn);
+}
+
+static struct rdma *rdma_of(struct ofi *ofi)
+{
+	return container_of(ofi, struct rdma, ofi);
+}
+
+static int reg(struct ofi *ofi, struct iovec memory, uint64_t access, struct fid_mr **out)
+{
+	struct fid_mr *mr;
+	int ret =
+		fi_mr_reg(ofi->domain, memory.iov_base, memory.iov_len, access, 0, 0, 0, &mr, NULL);
+
+	if (!ret)
+		*out = mr;
+	return ret;
+}
+
+/* Staging must be writable by the NIC, which a buffer that is only sent from may not be. */
+static int rdma_reg(const struct comp_transport *transport, struct iovec memory, bool writable,
+		    struct fid_mr **mr)
+{
+	return reg(ofi_of(transport), memory, writable ? ACCESS : FI_REMOTE_READ, mr);
+}
+
+static struct bounce *get_bounce(struct rdma *rdma)
+{
+	struct bounce *bounce = TAILQ_FIRST(&rdma->spare);
+
+	if (bounce) {
+		TAILQ_REMOVE(&rdma->spare, bounce, entry);
+		return bounce;
+	}
+	bounce = malloc(sizeof(*bounce));
+	if (bounce &&
+	    reg(&rdma->ofi, (struct iovec){ bounce, sizeof(*bounce) }, FI_SEND, &bounce->mr)) {
+		free(bounce);
+		return NULL;
+	}
+	return bounce;
+}
+
+static void count_wr(struct rdma_conn *conn, int change)
+{
+	conn->depth += change;
+	rdma_of(conn->base.ofi)->depth += change;
+}
+
+static bool may_post(struct rdma_conn *conn)
+{
+	size_t most = MIN(CONN_DEPTH, conn->base.ofi->lower->info->tx_attr->size);
+
+	return conn->base.state == OFI_UP &&
+	       (!conn->depth ||
+		(conn->depth < most && rdma_of(conn->base.ofi)->depth < TOTAL_DEPTH));
+}
+
+/* tx may be NULL, to send releases alone. */
+static int post_send(struct rdma_conn *conn, struct comp_tx *tx)
+{
+	struct bounce *bounce = get_bounce(rdma_of(conn->base.ofi));
+	size_t lead = tx ? comp_tx_lead(&conn->base.conn, tx) : 0,
+	       len = tx ? tx->head_len + lead : 0;
+	int ret;
+
+	if (!bounce)
+		return -FI_ENOMEM;
+	bounce->wr = (struct comp_wr){ .kind = WR_SEND, .conn = &conn->base.conn };
+	bounce->prefix = (struct prefix){ conn->base.peer_prefix, conn->releases, 0, 0, 0 };
+	bounce->tx = tx;
+	if (tx)
+		memcpy(bounce->bytes, tx->head, tx->head_len);
+	if (lead) {
+		memcpy(bounce->bytes + tx->head_len, tx->payload.iov_base, lead);
+	} else if (tx && tx->payload.iov_len) {
+		bounce->prefix.body_len = tx->payload.iov_len;
+		bounce->prefix.addr = (uintptr_t)tx->payload.iov_base;
+		bounce->prefix.key = fi_mr_key(tx->mr);
+		bounce->tx = NULL;
+	}
+	ret = (int)fi_send(conn->base.ep, &bounce->prefix, sizeof(bounce->prefix) + len,
+			   fi_mr_desc(bounce->mr), 0, &bounce->wr);
+	if (ret) {
+		TAILQ_INSERT_HEAD(&rdma_of(conn->base.ofi)->spare, bounce, entry);
+		return ret;
+	}
+	count_wr(conn, 1);
+	conn->releases = 0;
+	TAILQ_INSERT_TAIL(&conn->sending, bounce, entry);
+	if (tx)
+		TAILQ_REMOVE(&conn->queued, tx, entry);
+	if (tx && !bounce->tx)
+		TAILQ_INSERT_TAIL(&conn->lent, tx, entry);
+	return 0;
+}
+
+/* What one RDMA read takes of rx, of which wr.mark bytes are there already. */
+static struct iovec next_piece(const struct rdma_conn *conn, const struct comp_rx *rx)
+{
+	size_t most = MIN(READ_MAX, conn->base.ofi->lower->info->ep_attr->max_msg_size);
+	size_t skip = rx->wr.mark, i = 0;
+
+	for (; i < rx->count && skip >= rx->iov[i].iov_len; i++)
+		skip -= rx->iov[i].iov_len;
+	if (i == rx->count)
+		return (struct iovec){ NULL, 0 };
+	return (struct iovec){ (char *)rx->iov[i].iov_base + skip,
+			       MIN(rx->iov[i].iov_len - skip, most) };
+}
+
+static void unpin(struct comp_rx *rx)
+{
+	if (rx->own_mr)
+		fi_close(&rx->own_mr->fid);
+	rx->own_mr = NULL;
+}
+
+/* Memory that cannot be pinned fails only its own read, and wr.error says so. */
+static int post_read(struct rdma_conn *conn, struct comp_rx *rx)
+{
+	struct iovec piece = next_piece(conn, rx);
+	struct rdma *rdma = rdma_of(conn->base.ofi);
+	struct fid_mr *mr = rx->mr;
+	int ret;
+
+	if (piece.iov_len && !mr) {
+		rx->wr.error = -reg(&rdma->ofi, piece, FI_READ, &rx->own_mr);
+		mr = rx->own_mr;
+	}
+	/* An empty read still completes, so every rx ends in the same way. */
+	if (!piece.iov_len || !mr) {
+		piece = (struct iovec){ rdma->rx_bufs, 0 };
+		mr = rdma->rx_mr;
+	}
+	ret = (int)fi_read(conn->base.ep, piece.iov_base, piece.iov_len, fi_mr_desc(mr), 0,
+			   rx->addr + rx->wr.mark, rx->key, &rx->wr);
+	if (ret) {
+		unpin(rx);
+		return ret;
+	}
+	count_wr(conn, 1);
+	rx->wr.mark += piece.iov_len;
+	TAILQ_REMOVE(&conn->reads, rx, entry);
+	TAILQ_INSERT_TAIL(&conn->reading, rx, entry);
+	return 0;
+}
+
+static void push(struct rdma_conn *conn)
+{
+	int ret = 0;
+
+	while (!ret && may_post(conn)) {
+		if (!TAILQ_EMPTY(&conn->reads))
+			ret = post_read(conn, TAILQ_FIRST(&conn->reads));
+		else if (conn->releases || !TAILQ_EMPTY(&conn->queued))
+			ret = post_send(conn, TAILQ_FIRST(&conn->queued));
+		else
+			return;
+	}
+	/* With work outstanding, a completion tries again. */
+	if (ret && !conn->depth)
+		ofi_conn_end(&conn->base, ret == -FI_EAGAIN ? FI_ECONNRESET : -ret);
+}
+
+static void rdma_send(struct comp_conn *conn, struct comp_tx *tx)
+{
+	TAILQ_INSERT_TAIL(&conn_of(conn)->queued, tx, entry);
+	push(conn_of(conn));
+}
+
+static bool rdma_has_room(struct comp_conn *conn)
+{
+	return TAILQ_EMPTY(&conn_of(conn)->queued) && may_post(conn_of(conn));
+}
+
+static bool rdma_flush(struct comp_conn *conn)
+{
+	return conn_of(conn)->base.state != OFI_UP || TAILQ_EMPTY(&conn_of(conn)->sending);
+}
+
+static void rdma_read(struct comp_conn *conn, struct comp_rx *rx)
+{
+	rx->wr = (struct comp_wr){ .kind = WR_READ, .conn = conn };
+	rx->own_mr = NULL;
+	TAILQ_INSERT_TAIL(&conn_of(conn)->reads, rx, entry);
+	push(conn_of(conn));
+}
+
+static void rdma_fetch(struct comp_conn *base, struct comp_rx *rx)
+{
+	struct rdma_conn *conn = conn_of(base);
+
+	assert(conn->current && !conn->body);
+	conn->body = rx;
+	rx->addr = conn->current->addr;
+	rx->key = conn->current->key;
+	rdma_read(base, rx);
+}
+
+static void deliver(struct rdma_conn *conn, const struct prefix *prefix, size_t len)
+{
+	if (conn->base.muted)
+		return;
+	conn->current = prefix;
+	conn->base.conn.events->packet(&conn->base.conn, prefix + 1, len, prefix->body_len);
+	conn->current = NULL;
+}
+
+static void deliver_held(struct rdma_conn *conn)
+{
+	for (struct held *held = TAILQ_FIRST(&conn->held), *next; held && !conn->body;
+	     held = next) {
+		next = TAILQ_NEXT(held, entry);
+		TAILQ_REMOVE(&conn->held, held, entry);
+		deliver(conn, &held->prefix, held->len);
+		free(held);
+	}
+}
+
+static void hold(struct rdma_conn *conn, const struct prefix *prefix, size_t len)
+{
+	struct held *held = malloc(sizeof(*held) + len);
+
+	if (!held) {
+		ofi_conn_end(&conn->base, FI_ENOMEM);
+		conn->base.muted = true;
+		return;
+	}
+	held->len = len;
+	memcpy(&held->prefix, prefix, sizeof(*prefix) + len);
+	TAILQ_INSERT_TAIL(&conn->held, held, entry);
+}
+
+static void finish_first(struct rdma_conn *conn, struct comp_tx_list *list, int error)
+{
+	struct comp_tx *tx = TAILQ_FIRST(list);
+
+	TAILQ_REMOVE(list, tx, entry);
+	conn->base.conn.events->sent(&conn->base.conn, tx, error);
+}
+
+static void take_packet(struct rdma *rdma, const struct prefix *prefix, size_t len)
+{
+	struct comp_hash_node *node = comp_hash_first(&rdma->conns, prefix->conn_id);
+	struct rdma_conn *conn;
+
+	if (!node)
+		return;
+	conn = container_of(node, struct rdma_conn, node);
+	/* A packet may overtake the event that says that its connection is up. */
+	if (conn->base.state == OFI_ACCEPTING)
+		ofi_conn_up(&conn->base, NULL, 0);
+	for (uint32_t i = 0; i < prefix->releases && !TAILQ_EMPTY(&conn->lent); i++)
+		finish_first(conn, &conn->lent, 0);
+	if (len && conn->body)
+		hold(conn, prefix, len);
+	else if (len)
+		deliver(conn, prefix, len);
+}
+
+static int post_recv(struct rdma *rdma, struct bounce *bounce)
+{
+	bounce->wr.kind = WR_RECV;
+	return (int)fi_recv(rdma->srx, &bounce->prefix, sizeof(bounce->prefix) + PACKET_MAX,
+			    fi_mr_desc(rdma->rx_mr), FI_ADDR_UNSPEC, &bounce->wr);
+}
+
+static void finish_send(struct rdma_conn *conn, struct bounce *bounce, int error)
+{
+	struct comp_tx *tx = bounce->tx;
+
+	count_wr(conn, -1);
+	TAILQ_REMOVE(&conn->sending, bounce, entry);
+	TAILQ_INSERT_HEAD(&rdma_of(conn->base.ofi)->spare, bounce, entry);
+	if (tx)
+		conn->base.conn.events->sent(&conn->base.conn, tx, error);
+}
+
+static void requeue_read(struct rdma_conn *conn, struct comp_rx *rx)
+{
+	count_wr(conn, -1);
+	unpin(rx);
+	TAILQ_REMOVE(&conn->reading, rx, entry);
+	TAILQ_INSERT_HEAD(&conn->reads, rx, entry);
+}
+
+static void finish_read(struct rdma_conn *conn, struct comp_rx *rx, int error)
+{
+	bool is_body = rx == conn->body;
+
+	TAILQ_REMOVE(&conn->reads, rx, entry);
+	if (is_body) {
+		conn->body = NULL;
+		conn->releases++;
+	}
+	conn->base.conn.events->fetched(&conn->base.conn, rx, error);
+	if (is_body)
+		deliver_held(conn);
+}
+
+/* What fails is given back with the rest, once the connection has ended. */
+static void rdma_complete(struct ofi *ofi, struct comp_wr *wr, size_t len, int error)
+{
+	struct bounce *bounce = container_of(wr, struct bounce, wr);
+	struct comp_rx *rx = container_of(wr, struct comp_rx, wr);
+	struct rdma_conn *conn;
+
+	if (wr->kind == WR_RECV) {
+		if (!error && len >= sizeof(bounce->prefix))
+			take_packet(rdma_of(ofi), &bounce->prefix, len - sizeof(bounce->prefix));
+		post_recv(rdma_of(ofi), bounce);
+		return;
+	}
+	conn = conn_of(wr->conn);
+	if (error) {
+		ofi_conn_end(&conn->base, FI_ECONNRESET);
+	} else if (wr->kind == WR_SEND) {
+		finish_send(conn, bounce, 0);
+	} else {
+		requeue_read(conn, rx);
+		if (wr->error || !next_piece(conn, rx).iov_len)
+			finish_read(conn, rx, wr->error);
+	}
+	push(conn);
+}
+
+/* The prefix of the connection data is the id that packets to its sender are to carry. */
+static int rdma_attach(struct ofi_conn *base)
+{
+	struct rdma_conn *conn = conn_of(&base->conn);
+	struct rdma *rdma = rdma_of(base->ofi);
+
+	TAILQ_INIT(&conn->queued);
+	TAILQ_INIT(&conn->lent);
+	TAILQ_INIT(&conn->sending);
+	TAILQ_INIT(&conn->reads);
+	TAILQ_INIT(&conn->reading);
+	TAILQ_INIT(&conn->held);
+	do
+		base->prefix = ++rdma->last_id;
+	while (!base->prefix || comp_hash_first(&rdma->conns, base->prefix));
+	comp_hash_insert(&rdma->conns, &conn->node, base->prefix);
+	return fi_ep_bind(base->ep, &rdma->srx->fid, 0);
+}
+
+static void rdma_start(struct ofi_conn *conn)
+{
+	conn->conn.packet_max = PACKET_MAX;
+}
+
+/* Packets behind a body that never came still count: their sends have completed. */
+static void rdma_detach(struct ofi_conn *base)
+{
+	struct rdma_conn *conn = conn_of(&base->conn);
+
+	if (!base->prefix)
+		return;
+	comp_hash_remove(&rdma_of(base->ofi)->conns, &conn->node);
+	while (!TAILQ_EMPTY(&conn->reading))
+		requeue_read(conn, TAILQ_FIRST(&conn->reading));
+	for (;;) {
+		if (!TAILQ_EMPTY(&conn->reads))
+			finish_read(conn, TAILQ_FIRST(&conn->reads), base->error);
+		else if (!TAILQ_EMPTY(&conn->sending))
+			finish_send(conn, TAILQ_FIRST(&conn->sending), base->error);
+		else if (!TAILQ_EMPTY(&conn->lent))
+			finish_first(conn, &conn->lent, base->error);
+		else if (!TAILQ_EMPTY(&conn->queued))
+			finish_first(conn, &conn->queued, base->error);
+		else
+			return;
+	}
+}
+
+static int rdma_open(struct ofi *ofi)
+{
+	struct fi_rx_attr attr = *ofi->lower->info->rx_attr;
+	struct rdma *rdma = rdma_of(ofi);
+	struct fid_ep *srx;
+	int ret;
+
+	TAILQ_INIT(&rdma->spare);
+	attr.size = RX_COUNT;
+	rdma->rx_bufs = calloc(RX_COUNT, sizeof(*rdma->rx_bufs));
+	if (!rdma->rx_bufs || comp_hash_init(&rdma->conns))
+		return -FI_ENOMEM;
+	ret = reg(ofi, (struct iovec){ rdma->rx_bufs, RX_COUNT * sizeof(*rdma->rx_bufs) },
+		  FI_RECV | FI_READ, &rdma->rx_mr);
+	if (!ret)
+		ret = fi_srx_context(ofi->domain, &attr, &srx, NULL);
+	if (!ret)
+		rdma->srx = srx;
+	for (size_t i = 0; i < RX_COUNT && !ret; i++)
+		ret = post_recv(rdma, &rdma->rx_bufs[i]);
+	return ret;
+}
+
+static void rdma_close(struct ofi *ofi)
+{
+	struct rdma *rdma = rdma_of(ofi);
+
+	if (rdma->srx)
+		fi_close(&rdma->srx->fid);
+	if (rdma->rx_mr)
+		fi_close(&rdma->rx_mr->fid);
+	free(rdma->rx_bufs);
+	for (struct bounce *bounce = TAILQ_FIRST(&rdma->spare), *next; bounce; bounce = next) {
+		next = TAILQ_NEXT(bounce, entry);
+		fi_close(&bounce->mr->fid);
+		free(bounce);
+	}
+	comp_hash_destroy(&rdma->conns);
+}
+
+static void rdma_fill(struct comp_transport *transport, struct comp_transport_ops *ops)
+{
+	transport->pulls = true;
+	ops->send = rdma_send;
+	ops->has_room = rdma_has_room;
+	ops->flush = rdma_flush;
+	ops->fetch = rdma_fetch;
+	ops->read = rdma_read;
+	ops->reg = rdma_reg;
+}
+
+const struct ofi_carrier ofi_rdma = {
+	.size = sizeof(struct rdma),
+	.conn_size = sizeof(struct rdma_conn),
+	.fill = rdma_fill,
+	.open = rdma_open,
+	.close = rdma_close,
+	.attach = rdma_attach,
+	.start = rdma_start,
+	.detach = rdma_detach,
+	.complete = rdma_complete,
+};
