@@ -54,7 +54,7 @@ void comp_codec_state_set_level(struct comp_codec_state *state, int zstd_level);
 /* The length that pack would give, judged from a sample of about 2 KiB. */
 size_t comp_pack_estimate(const void *src, size_t len);
 
-/* The form of pack that this CPU runs: "scalar", "avx2" or "avx512". */
+/* The form of pack that this CPU runs: "scalar", "avx2", "avx512" or "neon". */
 const char *comp_pack_isa(void);
 
 #endif /* COMP_CODEC_H */

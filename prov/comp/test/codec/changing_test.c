@@ -101,6 +101,9 @@ int main(void)
 		TEST(form_of_pack, pack_form_avx2),
 		TEST(form_of_pack, pack_form_avx512),
 #endif
+#ifdef __aarch64__
+		TEST(form_of_pack, pack_form_neon),
+#endif
 #ifdef HAVE_SIMDE
 		TEST(form_of_pack, pack_form_avx512_simde),
 #endif

@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #ifdef __x86_64__
 #include <xmmintrin.h>
+#elif defined(__aarch64__)
+#include <fpu_control.h>
 #endif
 
 #include "codec/catalog.h"
@@ -214,6 +216,13 @@ static void set_environment(size_t choice)
 #ifdef __x86_64__
 	if (choice / 4 % 2)
 		_mm_setcsr(_mm_getcsr() | 0x8040);
+#elif defined(__aarch64__)
+	if (choice / 4 % 2) {
+		fpu_control_t control;
+
+		_FPU_GETCW(control);
+		_FPU_SETCW(control | 1 << 24);
+	}
 #endif
 	feclearexcept(FE_ALL_EXCEPT);
 	feenableexcept(FE_ALL_EXCEPT);

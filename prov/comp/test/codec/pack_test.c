@@ -10,20 +10,12 @@
 
 #define ROOM (COMP_CHUNK_MAX + 4096)
 
-/* Stands for a form that this build lacks. */
-static const struct pack_form missing __attribute__((unused));
-
-#ifdef __x86_64__
-#define AVX2 pack_form_avx2
-#define AVX512 pack_form_avx512
-#else
-#define AVX2 missing
-#define AVX512 missing
-#endif
 #ifdef HAVE_SIMDE
 extern const struct pack_form pack_form_avx512_simde;
 #define SIMDE pack_form_avx512_simde
 #else
+/* Stands for a form that this build lacks. */
+static const struct pack_form missing __attribute__((unused));
 #define SIMDE missing
 #endif
 
@@ -253,6 +245,7 @@ static void best_form_is_the_last_usable(void **state)
 		last = pack_forms[i]->usable() ? pack_forms[i] : last;
 	assert_ptr_equal(pack_best_form(), last);
 	assert_string_equal(comp_pack_isa(), pack_best_form()->name);
+	print_message("pack runs as %s\n", comp_pack_isa());
 }
 
 #define FORM_TEST(test, label, form) \
@@ -268,9 +261,14 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		FORM_TESTS("scalar", pack_form_scalar),
-		FORM_TESTS("avx2", AVX2),
-		FORM_TESTS("avx512", AVX512),
+#ifdef __x86_64__
+		FORM_TESTS("avx2", pack_form_avx2),
+		FORM_TESTS("avx512", pack_form_avx512),
 		FORM_TESTS("avx512 source on SIMDe", SIMDE),
+#endif
+#ifdef __aarch64__
+		FORM_TESTS("neon", pack_form_neon),
+#endif
 		cmocka_unit_test(best_form_is_the_last_usable),
 	};
 

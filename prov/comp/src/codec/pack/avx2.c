@@ -10,6 +10,7 @@
 #define VEC_BYTES 32
 
 #include "codec/pack/rows_x86.h"
+#include "codec/pack/shuffles.h"
 
 static bool avx2_usable(void)
 {
@@ -17,25 +18,6 @@ static bool avx2_usable(void)
 	return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") &&
 	       __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("popcnt");
 }
-
-/*
- * Shuffles, by a mask of eight lanes, that close up the marked lanes and spread them out again.
- * An unmarked lane spreads from 0xc0, whose top bit gives a zero even once it is doubled.
- */
-#define RANK(mask, lane) __builtin_popcount((mask) & ((1 << (lane)) - 1))
-#define CLOSE(mask, lane) ((uint64_t)((mask) >> (lane)&1) * (lane) << 8 * RANK(mask, lane))
-#define SPREAD(mask, lane) ((uint64_t)((mask) >> (lane)&1 ? RANK(mask, lane) : 0xc0) << 8 * (lane))
-#define SHUFFLE(f, m) \
-	(f(m, 0) | f(m, 1) | f(m, 2) | f(m, 3) | f(m, 4) | f(m, 5) | f(m, 6) | f(m, 7))
-#define TABLE4(f, m) SHUFFLE(f, m), SHUFFLE(f, (m) + 1), SHUFFLE(f, (m) + 2), SHUFFLE(f, (m) + 3)
-#define TABLE16(f, m) TABLE4(f, m), TABLE4(f, (m) + 4), TABLE4(f, (m) + 8), TABLE4(f, (m) + 12)
-#define TABLE64(f, m) \
-	TABLE16(f, m), TABLE16(f, (m) + 16), TABLE16(f, (m) + 32), TABLE16(f, (m) + 48)
-#define TABLE(f) TABLE64(f, 0), TABLE64(f, 64), TABLE64(f, 128), TABLE64(f, 192)
-
-/* One entry more, since they are loaded 16 bytes at a time. */
-static const uint64_t close_up[257] = { TABLE(CLOSE) };
-static const uint64_t spread_out[257] = { TABLE(SPREAD) };
 
 VEC_INLINE __m128i load16(const void *src)
 {
@@ -61,48 +43,10 @@ VEC_INLINE uint8_t *close_bytes(uint8_t *dst, __m128i bytes, uint8_t mask)
 	return dst + __builtin_popcountll(mask);
 }
 
-/*
- * Up to this many marks in a segment are moved one by one, in rounds of four so that the branch is
- * easy to predict. A round that runs out of marks strays to byte 64.
- */
-#define FEW_MARKS 28
-#define ROUND 4
-
-VEC_INLINE bool few_marks(const uint8_t *marks)
+/* The place of the lowest bit that is set, or 64. */
+VEC_INLINE size_t first_mark(uint64_t mask)
 {
-	unsigned int count = 0;
-
-	UNROLL
-	for (size_t i = 0; i < PACK_SEGMENT / 8; i += 8)
-		count += __builtin_popcountll(pack_load(marks + i, 8));
-	return count <= FEW_MARKS;
-}
-
-/* Whether marked bytes move so slowly that it pays to skip the segments without any. */
-#define VEC_DEFERS_MARKS 1
-
-/* Appends to dst those bytes of a segment whose bits are set in marks. */
-VEC_INLINE uint8_t *segment_put_marked(uint8_t *dst, const uint8_t *segment, const uint8_t *marks)
-{
-	if (!few_marks(marks)) {
-		UNROLL
-		for (size_t i = 0; i < PACK_SEGMENT / 8; i++)
-			dst = close_bytes(dst, load16(segment + 8 * i), marks[i]);
-		return dst;
-	}
-	UNROLL
-	for (size_t first = 0; first < PACK_SEGMENT; first += 64) {
-		uint64_t mask = pack_load(marks + first / 8, 8);
-		uint8_t *out = dst;
-
-		dst += __builtin_popcountll(mask);
-		do {
-			UNROLL
-			for (size_t i = 0; i < ROUND; i++, mask &= mask - 1)
-				*out++ = segment[first + _tzcnt_u64(mask)];
-		} while (mask);
-	}
-	return dst;
+	return _tzcnt_u64(mask);
 }
 
 /* Spreads the next bytes of *src over the marked places of `rest`. */
@@ -121,34 +65,6 @@ VEC_INLINE vec_t spread_bytes(const uint8_t **src, const uint8_t *marks, vec_t r
 	spread = _mm256_unpacklo_epi64(_mm256_shuffle_epi8(load16_twice(from[0], from[2]), even),
 				       _mm256_shuffle_epi8(load16_twice(from[1], from[3]), odd));
 	return (vec_t)_mm256_blendv_epi8(spread, (__m256i)rest, _mm256_unpacklo_epi64(even, odd));
-}
-
-/* Fills the marked bytes of a segment from src. Returns where src goes on. */
-VEC_INLINE const uint8_t *segment_get_marked(const uint8_t *src, uint8_t *segment,
-					     const uint8_t *marks)
-{
-	if (!few_marks(marks)) {
-		UNROLL
-		for (size_t pos = 0; pos < PACK_SEGMENT; pos += VEC_BYTES)
-			vec_store(segment + pos,
-				  spread_bytes(&src, marks + pos / 8, vec_load(segment + pos)));
-		return src;
-	}
-	UNROLL
-	for (size_t first = 0; first < PACK_SEGMENT; first += 64) {
-		uint64_t mask = pack_load(marks + first / 8, 8);
-		uint8_t strayed = segment[first + 64];
-		const uint8_t *in = src;
-
-		src += __builtin_popcountll(mask);
-		do {
-			UNROLL
-			for (size_t i = 0; i < ROUND; i++, mask &= mask - 1)
-				segment[first + _tzcnt_u64(mask)] = *in++;
-		} while (mask);
-		segment[first + 64] = strayed;
-	}
-	return src;
 }
 
 /* len is less than a vector. */
@@ -188,6 +104,11 @@ VEC_INLINE uint64_t vec_has_bit(vec_t vec, unsigned int bit)
 	return row_mask(row_shl(vec, 7 - bit));
 }
 
+VEC_INLINE unsigned int vec_count_nonzero(vec_t vec)
+{
+	return __builtin_popcountll(vec_nonzero(vec));
+}
+
 /* Word i is the sum of the bytes of rows[i], each of which is below 16. */
 VEC_INLINE words_t row_sums(const row_t rows[8])
 {
@@ -225,34 +146,6 @@ VEC_INLINE words_t count_escapes(const uint8_t *segment, unsigned int rows)
 	for (unsigned int i = 0; i < 7; i++)
 		counts[i] = row_shr(counters[i / 4], i % 4 * 2) & 3;
 	return row_sums(counts);
-}
-
-/* Rounds of four pairs keep the branch predictable; what they write too much is put back. */
-VEC_INLINE void put_sparse(const uint8_t *segment, size_t listed, uint8_t *body)
-{
-	uint64_t after = pack_load(body + 2 * listed, 8);
-
-	UNROLL
-	for (size_t first = 0; first < PACK_SEGMENT; first += 64) {
-		uint64_t mask = vec_nonzero(vec_load(segment + first)) |
-				vec_nonzero(vec_load(segment + first + VEC_BYTES)) << 32;
-		uint8_t *out = body;
-
-		body += 2 * (size_t)__builtin_popcountll(mask);
-		do {
-			uint64_t pairs = 0;
-
-			UNROLL
-			for (size_t i = 0; i < 4; i++, mask &= mask - 1) {
-				size_t pos = first + __builtin_ctzll(mask | 1ULL << 63);
-
-				pairs |= (pos | (uint64_t)segment[pos] << 8) << 16 * i;
-			}
-			memcpy(out, &pairs, sizeof(pairs));
-			out += sizeof(pairs);
-		} while (mask);
-	}
-	memcpy(body, &after, sizeof(after));
 }
 
 /* pack_digit_weight() of each byte. */
@@ -471,6 +364,7 @@ VEC_INLINE vec_t vec_scan(struct vec_scan *scan, vec_t vec, unsigned int lag, un
 }
 
 #include "codec/grid/vec_stages.h"
+#include "codec/pack/vec_marks.h"
 #include "codec/pack/vec_planes.h"
 #include "codec/pack/vec_values.h"
 

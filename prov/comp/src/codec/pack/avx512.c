@@ -105,6 +105,11 @@ VEC_INLINE uint64_t vec_has_bit(vec_t vec, unsigned int bit)
 	return _mm512_test_epi8_mask((__m512i)vec, _mm512_set1_epi8((char)(1 << bit)));
 }
 
+VEC_INLINE unsigned int vec_count_nonzero(vec_t vec)
+{
+	return __builtin_popcountll(vec_nonzero(vec));
+}
+
 VEC_INLINE words_t count_escapes(const uint8_t *segment, unsigned int rows)
 {
 	/* By magnitude and by its upper half, a bit for each width that is too narrow. */

@@ -20,6 +20,9 @@ const struct pack_form *const pack_forms[] = {
 	&pack_form_avx2,
 	&pack_form_avx512,
 #endif
+#ifdef __aarch64__
+	&pack_form_neon,
+#endif
 	NULL,
 };
 

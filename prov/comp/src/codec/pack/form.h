@@ -118,6 +118,9 @@ extern const struct pack_form pack_form_scalar;
 extern const struct pack_form pack_form_avx2;
 extern const struct pack_form pack_form_avx512;
 #endif
+#ifdef __aarch64__
+extern const struct pack_form pack_form_neon;
+#endif
 
 /* Calls fn with the size as a last argument that is a constant. */
 #define WITH_SIZE(size, fn, ...) \

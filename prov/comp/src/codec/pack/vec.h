@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Vector types and the arithmetic that the compiler can supply by itself. A row is PACK_ROW bytes
- * on every CPU; a vec is VEC_BYTES. Wherever a size or a width is passed, it is a constant.
+ * Vector types and the arithmetic that the compiler can supply by itself. A vec_t is VEC_BYTES.
+ * A row_t is a row of the format, or as many of its columns as a vec_t holds. Wherever a size or a
+ * width is passed, it is a constant.
  */
 #ifndef COMP_PACK_VEC_H
 #define COMP_PACK_VEC_H
@@ -20,16 +21,25 @@
 #define UNROLL
 #endif
 /* Makes the compiler finish a vector here, where it would interleave many and spill them. */
+#ifdef __aarch64__
+#define VEC_SETTLE(vec) __asm__ volatile("" : "+w"(vec))
+#else
 #define VEC_SETTLE(vec) __asm__ volatile("" : "+v"(vec))
+#endif
 #endif
 #define VEC_STAGE static VEC_TARGET
 /* How far ahead of its stores a decoder fetches. */
 #define STORE_LEAD (PACK_BLOCK / 2)
-#define VEC_ROWS (VEC_BYTES / PACK_ROW)
+#if VEC_BYTES < 32
+#define ROW_BYTES VEC_BYTES
+#else
+#define ROW_BYTES PACK_ROW
+#endif
+#define VEC_ROWS (VEC_BYTES / ROW_BYTES)
 
 typedef uint16_t words_t __attribute__((vector_size(16)));
-typedef uint8_t row_t __attribute__((vector_size(PACK_ROW)));
-typedef uint16_t row16_t __attribute__((vector_size(PACK_ROW)));
+typedef uint8_t row_t __attribute__((vector_size(ROW_BYTES)));
+typedef uint16_t row16_t __attribute__((vector_size(ROW_BYTES)));
 typedef uint8_t vec_t __attribute__((vector_size(VEC_BYTES)));
 typedef uint32_t vec32_t __attribute__((vector_size(VEC_BYTES)));
 typedef uint64_t vec64_t __attribute__((vector_size(VEC_BYTES)));

@@ -5,7 +5,9 @@
 
 #include "codec/pack/vec.h"
 
-#define SEGMENT_VECS (PACK_SEGMENT / VEC_BYTES)
+/* A column is packed by itself, so a segment is taken in strips that are ROW_BYTES wide. */
+#define STRIP_VECS (PACK_ROWS / VEC_ROWS)
+#define STRIP_STEP (VEC_ROWS * PACK_ROW)
 
 VEC_INLINE uint8_t dense_kind(const uint8_t *segment, unsigned int digits, unsigned int trailing)
 {
@@ -20,17 +22,20 @@ VEC_INLINE uint8_t dense_kind(const uint8_t *segment, unsigned int digits, unsig
 /* Most segments show in their probed rows that they are not sparse and have no trailing zeros. */
 VEC_INLINE bool is_plainly_dense(const uint8_t *segment)
 {
-	unsigned int zeros = 0;
-	row_t bits = { 0 };
+	unsigned int nonzero = 0;
+	vec_t bits = { 0 };
 
 	UNROLL
 	for (unsigned int probe = 0; probe < PACK_PROBES; probe++) {
-		row_t row = row_load(segment + pack_probe_offset(PACK_ROWS, probe));
+		const uint8_t *row = segment + pack_probe_offset(PACK_ROWS, probe);
 
-		zeros += __builtin_popcount(row_mask((row_t)(row == 0)));
-		bits |= row;
+		UNROLL
+		for (size_t column = 0; column < PACK_ROW; column += VEC_BYTES) {
+			nonzero += vec_count_nonzero(vec_load(row + column));
+			bits |= vec_load(row + column);
+		}
 	}
-	return zeros < PACK_PROBES * PACK_ROW - PACK_SPARSE_MAX && row_mask(row_shl(bits, 7));
+	return nonzero > PACK_SPARSE_MAX && vec_has_bit(bits, 0);
 }
 
 VEC_INLINE uint8_t segment_kind(const uint8_t *segment, unsigned int digits)
@@ -48,7 +53,7 @@ VEC_INLINE uint8_t segment_kind(const uint8_t *segment, unsigned int digits)
 		return PACK_SPARSE;
 	UNROLL
 	for (size_t pos = 0; pos < PACK_SEGMENT; pos += VEC_BYTES)
-		nonzero += __builtin_popcountll(vec_nonzero(vec_load(segment + pos)));
+		nonzero += vec_count_nonzero(vec_load(segment + pos));
 	if (pack_is_sparse(digits, nonzero))
 		return PACK_SPARSE + nonzero;
 	if (__builtin_expect(!vec_has_bit(bits, 0), 0)) {
@@ -116,19 +121,20 @@ struct escapes {
 };
 
 /* These two mark the digits that escape, and return whether there are any. */
-VEC_INLINE bool put_low(const uint8_t *segment, uint8_t *body, uint8_t *marks, unsigned int width)
+VEC_INLINE uint64_t put_low_strip(const uint8_t *strip, uint8_t *body, uint8_t *marks,
+				  unsigned int width)
 {
 	uint8_t escape = pack_escape_code(width), zero = pack_zero_code(width);
 	row_t held = { 0 };
 	uint64_t any = 0;
 
 	UNROLL
-	for (size_t i = 0; i < SEGMENT_VECS; i++) {
+	for (size_t i = 0; i < STRIP_VECS; i++) {
 		vec_t codes =
-			vec_min(vec_load(segment + i * VEC_BYTES) + zero, (vec_t){ 0 } + escape);
+			vec_min(vec_load(strip + i * STRIP_STEP) + zero, (vec_t){ 0 } + escape);
 		uint64_t escaped = vec_equal(codes, escape);
 
-		memcpy(marks + i * VEC_BYTES / 8, &escaped, VEC_BYTES / 8);
+		memcpy(marks + i * STRIP_STEP / 8, &escaped, VEC_BYTES / 8);
 		any |= escaped;
 		UNROLL
 		for (size_t row = 0; row < VEC_ROWS; row++)
@@ -137,14 +143,15 @@ VEC_INLINE bool put_low(const uint8_t *segment, uint8_t *body, uint8_t *marks, u
 	return any;
 }
 
-VEC_INLINE bool get_low(uint8_t *segment, const uint8_t *body, uint8_t *marks, unsigned int width)
+VEC_INLINE uint64_t get_low_strip(uint8_t *strip, const uint8_t *body, uint8_t *marks,
+				  unsigned int width)
 {
 	uint8_t escape = pack_escape_code(width), zero = pack_zero_code(width);
-	vec_t codes[SEGMENT_VECS];
+	vec_t codes[STRIP_VECS];
 	uint64_t any = 0;
 
 	UNROLL
-	for (size_t i = 0; i < SEGMENT_VECS; i++) {
+	for (size_t i = 0; i < STRIP_VECS; i++) {
 		row_t rows[VEC_ROWS];
 		uint64_t escaped;
 
@@ -153,29 +160,55 @@ VEC_INLINE bool get_low(uint8_t *segment, const uint8_t *body, uint8_t *marks, u
 			rows[row] = get_row(body, i * VEC_ROWS + row, width);
 		codes[i] = vec_of_rows(rows);
 		escaped = vec_equal(codes[i], escape);
-		memcpy(marks + i * VEC_BYTES / 8, &escaped, VEC_BYTES / 8);
+		memcpy(marks + i * STRIP_STEP / 8, &escaped, VEC_BYTES / 8);
 		any |= escaped;
 	}
 	UNROLL
-	for (size_t i = 0; i < SEGMENT_VECS; i++)
-		vec_store(segment + i * VEC_BYTES, codes[i] - zero);
+	for (size_t i = 0; i < STRIP_VECS; i++)
+		vec_store(strip + i * STRIP_STEP, codes[i] - zero);
+	return any;
+}
+
+VEC_INLINE bool put_low(const uint8_t *segment, uint8_t *body, uint8_t *marks, unsigned int width)
+{
+	uint64_t any = 0;
+
+	for (size_t column = 0; column < PACK_ROW; column += ROW_BYTES)
+		any |= put_low_strip(segment + column, body + column, marks + column / 8, width);
+	return any;
+}
+
+VEC_INLINE bool get_low(uint8_t *segment, const uint8_t *body, uint8_t *marks, unsigned int width)
+{
+	uint64_t any = 0;
+
+	for (size_t column = 0; column < PACK_ROW; column += ROW_BYTES)
+		any |= get_low_strip(segment + column, body + column, marks + column / 8, width);
 	return any;
 }
 
 VEC_INLINE void put_high(const uint8_t *segment, uint8_t *body, unsigned int width)
 {
-	row_t held = { 0 };
+	for (size_t column = 0; column < PACK_ROW; column += ROW_BYTES) {
+		row_t held = { 0 };
 
-	UNROLL
-	for (size_t row = 0; row < PACK_ROWS; row++, segment += PACK_ROW)
-		held = put_row(body, held, row_shr(row_load(segment), 8 - width), row, width);
+		UNROLL
+		for (size_t row = 0; row < PACK_ROWS; row++) {
+			row_t digits = row_load(segment + row * PACK_ROW + column);
+
+			held = put_row(body + column, held, row_shr(digits, 8 - width), row, width);
+		}
+	}
 }
 
 VEC_INLINE void get_high(uint8_t *segment, const uint8_t *body, unsigned int width)
 {
-	UNROLL
-	for (size_t row = 0; row < PACK_ROWS; row++, segment += PACK_ROW)
-		row_store(segment, row_shl(get_row(body, row, width), 8 - width));
+	for (size_t column = 0; column < PACK_ROW; column += ROW_BYTES) {
+		UNROLL
+		for (size_t row = 0; row < PACK_ROWS; row++)
+			row_store(segment + row * PACK_ROW + column,
+				  row_shl(get_row(body + column, row, width), 8 - width));
+	}
 }
 
 #define WITH_WIDTH(width, fn, ...) \

@@ -23,11 +23,11 @@ VEC_INLINE vec_t digits_of(const vec_t *v, vec_t base, unsigned int size, unsign
 }
 
 VEC_INLINE row_t weigh_rows(const struct pack_mode *mode, const struct pack_sample *sample,
-			    unsigned int size, unsigned int order)
+			    size_t column, unsigned int size, unsigned int order)
 {
 	size_t lag = (size_t)mode->stride * size;
 	vec_t base = vec_repeat(mode->base, size), v[PACK_ORDER_MAX + 1];
-	const uint8_t *at = sample->first;
+	const uint8_t *at = sample->first + column;
 	vec_t sums = { 0 };
 
 	for (size_t row = 0; row < sample->rows; row += VEC_ROWS, at += VEC_ROWS * sample->step) {
@@ -45,23 +45,25 @@ VEC_INLINE row_t weigh_rows(const struct pack_mode *mode, const struct pack_samp
 }
 
 VEC_INLINE row_t weigh_sized(const struct pack_mode *mode, const struct pack_sample *sample,
-			     unsigned int size)
+			     size_t column, unsigned int size)
 {
-	return WITH_ORDER(mode->order, weigh_rows, mode, sample, size);
+	return WITH_ORDER(mode->order, weigh_rows, mode, sample, column, size);
 }
 
 VEC_STAGE void vec_weigh(const struct pack_mode *mode, const struct pack_sample *sample,
 			 uint16_t weights[8])
 {
-	words_t sums = row_column_sums(WITH_SIZE(mode->size, weigh_sized, mode, sample));
+	words_t sums = { 0 };
 
+	for (size_t column = 0; column < PACK_ROW; column += ROW_BYTES)
+		sums += row_column_sums(WITH_SIZE(mode->size, weigh_sized, mode, sample, column));
 	memcpy(weights, &sums, sizeof(sums));
 }
 
 /* A step covers whole bytes of the bitmap. */
 VEC_INLINE size_t step_vecs(unsigned int size)
 {
-	return VEC_BYTES / size < 8 ? 2 : 1;
+	return VEC_BYTES / size < 8 ? 8 * size / VEC_BYTES : 1;
 }
 
 VEC_INLINE uint8_t *gather_step(const uint8_t *src, uint8_t *bitmap, uint8_t *values, bool fold,
@@ -103,7 +105,7 @@ VEC_INLINE size_t gather_all(const uint8_t *src, size_t elements, uint8_t *bitma
 		out = gather_step(src, bitmap, out, fold, zeros, size);
 	}
 	if (left) {
-		uint8_t last[2 * VEC_BYTES] = { 0 };
+		uint8_t last[8 * PACK_SIZE_MAX] = { 0 };
 
 		memcpy(last, src, left);
 		out = gather_step(last, bitmap, out, fold, zeros, size);
@@ -312,20 +314,22 @@ VEC_INLINE void sum_rows(const struct pack_mode *mode, const uint8_t *residuals,
 			 unsigned int order)
 {
 	size_t lag = (size_t)mode->stride * size;
-	row_t sums[2][PACK_ORDER_MAX + 1] = { 0 };
+	row_t sums[PACK_STRIDE_MAX * PACK_SIZE_MAX / ROW_BYTES][PACK_ORDER_MAX + 1] = { 0 };
 
-	sums[0][order] = sums[1][order] = vec_row(vec_repeat(mode->base, size), 0);
+	UNROLL
+	for (size_t i = 0; i < rows; i++)
+		sums[i][order] = vec_row(vec_repeat(mode->base, size), 0);
 #pragma GCC unroll 2
 	for (size_t pos = 0; pos < count * size; pos += lag) {
 		fetch(values + pos + STORE_LEAD, CACHE_LINE);
 		UNROLL
 		for (size_t i = 0; i < rows; i++) {
-			row_t row = row_load(residuals + pos + i * PACK_ROW);
+			row_t row = row_load(residuals + pos + i * ROW_BYTES);
 
 			UNROLL
 			for (size_t pass = 1; pass <= order; pass++)
 				row = sums[i][pass] = row_add(sums[i][pass], row, size);
-			row_store(values + pos + i * PACK_ROW, fold ? row_unfold(row, size) : row);
+			row_store(values + pos + i * ROW_BYTES, fold ? row_unfold(row, size) : row);
 		}
 	}
 }
@@ -353,11 +357,15 @@ VEC_INLINE void merge_all(const struct pack_mode *mode, const uint8_t *const pla
 		merge_scan(planes, count, values, ahead, mode->base, mode->fold, 4 * size, size,
 			   order);
 	} else {
+		const unsigned int longest = PACK_STRIDE_MAX * size;
+
 		merge_scan(planes, count, spare, ahead, 0, false, size, size, 0);
-		if (mode->stride * size <= PACK_ROW)
+		if (longest <= ROW_BYTES || mode->stride * size <= ROW_BYTES)
 			sum_records(mode, spare, count, values, 1, size, order);
-		else if (size == 8)
+		else if (longest <= 2 * ROW_BYTES || mode->stride * size <= 2 * ROW_BYTES)
 			sum_records(mode, spare, count, values, 2, size, order);
+		else
+			sum_records(mode, spare, count, values, longest / ROW_BYTES, size, order);
 	}
 }
 
