@@ -19,11 +19,14 @@
 
 #define ENTRIES_MAX 24
 #define FILES_MAX 256
+#define RUNS_MAX 1000000
+#define COLD_MIB 256
 
 /* A file, and how it stands coded. A chunk that does not shrink has length 0 and is not decoded. */
 struct payload {
 	const char *name;
 	size_t len;
+	size_t step;		 /* from one chunk to the next that is coded */
 	size_t element_size;	 /* told to Blosc */
 	struct comp_shape shape; /* with the bound that this file comes to */
 	uint8_t *plain, *coded, *decoded;
@@ -37,6 +40,7 @@ struct entry {
 	const char *blosc; /* the compressor behind Blosc's shuffle */
 	bool described, lossy, zfp;
 	double error; /* the worst in the latest file */
+	double copy;  /* memcpy's GB/s on it */
 	double ratio[FILES_MAX], encode[FILES_MAX], decode[FILES_MAX];
 };
 
@@ -45,14 +49,14 @@ static size_t entry_count;
 static struct comp_codec_state *state;
 static size_t chunk_size = COMP_CHUNK_MAX, footprint, runs = 5;
 static const char *only = "";
-static bool separate;
+static bool separate, cold;
 static struct comp_shape shape; /* its bound is a share of each file's range */
 
 static double now(void)
 {
 	struct timespec ts;
 
-	clock_gettime(CLOCK_MONOTONIC, &ts);
+	clock_gettime(cold ? CLOCK_THREAD_CPUTIME_ID : CLOCK_MONOTONIC, &ts);
 	return (double)ts.tv_sec + (double)ts.tv_nsec * 1e-9;
 }
 
@@ -76,7 +80,7 @@ static size_t encode_chunk(const struct entry *entry, const struct payload *file
 		return ret > 0 ? ret : 0;
 	}
 #endif
-	if (separate)
+	if (separate || cold)
 		state->pack.track.next = 0;
 	if (entry->form)
 		return pack_encode(entry->form, &state->pack, src, len, dst, len - 1);
@@ -110,35 +114,84 @@ static size_t chunk_len(const struct payload *file, size_t offset)
 	return file->len - offset < chunk_size ? file->len - offset : chunk_size;
 }
 
-/* Records the best of the runs. Fails if any of them does not give the file back. */
+static int compare_doubles(const void *a, const void *b)
+{
+	return (*(const double *)a > *(const double *)b) -
+	       (*(const double *)a < *(const double *)b);
+}
+
+static double sort_for_median(double *values, size_t count)
+{
+	qsort(values, count, sizeof(*values), compare_doubles);
+	return (values[(count - 1) / 2] + values[count / 2]) / 2;
+}
+
+enum pass {
+	PASS_COPY,
+	PASS_ENCODE,
+	PASS_DECODE,
+};
+
+/* Takes every chunk once. Returns GB/s, and clears *ok if a chunk does not decode. */
+static double run_pass(const struct entry *entry, const struct payload *file, enum pass pass,
+		       bool *ok)
+{
+	double start = now();
+
+	for (size_t first = 0; first < file->step; first += chunk_size) {
+		for (size_t offset = first; offset < file->len; offset += file->step) {
+			size_t len = chunk_len(file, offset);
+			size_t *coded_len = &file->coded_lens[offset / chunk_size];
+
+			if (pass == PASS_COPY)
+				memcpy(file->coded + offset, file->plain + offset, len);
+			else if (pass == PASS_ENCODE)
+				*coded_len = encode_chunk(entry, file, offset, len);
+			else
+				*ok &= decode_chunk(entry, file, offset, len, *coded_len);
+		}
+	}
+	return (double)file->len / (now() - start) * 1e-9;
+}
+
+static double ratio_of(const struct payload *file)
+{
+	size_t wire = 0, i = 0;
+
+	for (size_t offset = 0; offset < file->len; offset += chunk_size, i++)
+		wire += file->coded_lens[i] ? file->coded_lens[i] : chunk_len(file, offset);
+	return (double)file->len / (double)wire;
+}
+
+/* Sorts the figures of the runs. Noise can only lower a speed, but moves a share either way. */
+static double pick_run(double *figures)
+{
+	double median = sort_for_median(figures, runs);
+
+	return cold ? median : figures[runs - 1];
+}
+
+/* Fails if any of the runs does not give the file back. */
 static bool measure(struct entry *entry, const struct payload *file, size_t index)
 {
+	static double copy[RUNS_MAX], encode[RUNS_MAX], decode[RUNS_MAX];
+
+	/* No pass is to be timed with page faults in it. */
+	memset(file->coded, 0xa5, file->len);
 	for (size_t run = 0; run < runs; run++) {
-		size_t wire = 0, i = 0;
-		double start, middle;
 		bool ok = true;
 
 		memset(file->decoded, 0xa5, file->len);
-		start = now();
-		for (size_t offset = 0; offset < file->len; offset += chunk_size, i++) {
-			size_t len = chunk_len(file, offset);
-
-			file->coded_lens[i] = encode_chunk(entry, file, offset, len);
-			wire += file->coded_lens[i] ? file->coded_lens[i] : len;
-		}
-		middle = now();
-		i = 0;
-		for (size_t offset = 0; offset < file->len; offset += chunk_size, i++)
-			ok &= decode_chunk(entry, file, offset, chunk_len(file, offset),
-					   file->coded_lens[i]);
-		entry->decode[index] =
-			fmax(entry->decode[index], (double)file->len / (now() - middle) * 1e-9);
-		entry->encode[index] =
-			fmax(entry->encode[index], (double)file->len / (middle - start) * 1e-9);
-		entry->ratio[index] = (double)file->len / (double)wire;
+		copy[run] = cold ? run_pass(entry, file, PASS_COPY, &ok) : 1;
+		encode[run] = run_pass(entry, file, PASS_ENCODE, &ok) / copy[run];
+		decode[run] = run_pass(entry, file, PASS_DECODE, &ok) / copy[run];
 		if (!ok || (!entry->lossy && memcmp(file->plain, file->decoded, file->len) != 0))
 			return false;
 	}
+	entry->ratio[index] = ratio_of(file);
+	entry->copy = pick_run(copy);
+	entry->encode[index] = pick_run(encode);
+	entry->decode[index] = pick_run(decode);
 	if (!entry->lossy)
 		return true;
 	entry->error = worst_error(&file->shape, file->plain, file->decoded, file->len);
@@ -175,6 +228,8 @@ static const char *payload_read(struct payload *file, FILE *stream)
 		return "not a regular file with data in it";
 	len = st.st_size;
 	file->len = footprint > len ? (footprint + len - 1) / len * len : len;
+	/* A cold chunk follows the last one in the file, but lies in the next copy of that. */
+	file->step = cold ? (len / chunk_size + 1) * chunk_size : chunk_size;
 	file->plain = malloc(file->len);
 	file->coded = malloc(file->len);
 	file->decoded = malloc(file->len);
@@ -208,6 +263,8 @@ static bool bench_file(const char *path, size_t index)
 		}
 		printf("%-24s %-12s %8.3f %8.2f %8.2f", file.name, entry->name, entry->ratio[index],
 		       entry->encode[index], entry->decode[index]);
+		if (cold)
+			printf(" %8.2f", entry->copy);
 		if (entry->lossy)
 			printf("  error %.3g, bound %.3g", entry->error, file.shape.bound);
 		printf("\n");
@@ -218,21 +275,11 @@ static bool bench_file(const char *path, size_t index)
 	return !error;
 }
 
-static int compare_doubles(const void *a, const void *b)
-{
-	return (*(const double *)a > *(const double *)b) -
-	       (*(const double *)a < *(const double *)b);
-}
-
-static double sort_for_median(double *values, size_t count)
-{
-	qsort(values, count, sizeof(*values), compare_doubles);
-	return (values[(count - 1) / 2] + values[count / 2]) / 2;
-}
-
 static void summarise(size_t files)
 {
-	printf("\n%-12s %10s %17s %17s\n", "", "geom. mean", "median GB/s", "slowest GB/s");
+	printf("\n%-12s %10s %17s %17s\n", "", "geom. mean",
+	       cold ? "median / memcpy" : "median GB/s",
+	       cold ? "slowest / memcpy" : "slowest GB/s");
 	printf("%-12s %10s %8s %8s %8s %8s\n", "codec", "ratio", "encode", "decode", "encode",
 	       "decode");
 	for (struct entry *entry = entries; entry < entries + entry_count; entry++) {
@@ -303,20 +350,22 @@ static void add_entries(void)
 static int usage(FILE *to)
 {
 	fprintf(to,
-		"usage: codec_bench [-c BYTES] [-m MIB] [-r RUNS] [-o TEXT] [-s]\n"
+		"usage: codec_bench [-c BYTES] [-m MIB] [-r RUNS] [-o TEXT] [-s] [-C]\n"
 		"                   [-d TYPE[,fields=N][,nx=N][,ny=N] [-e SHARE]] FILE...\n"
 		"  -c  chunk size, 1 to %d (the default)\n"
 		"  -m  repeat each file up to this many MiB, to run from memory and not cache\n"
 		"  -r  runs to take the best of (default 5)\n"
 		"  -o  only the codecs with this in their name\n"
 		"  -s  make each chunk a message of its own, so that pack searches afresh\n"
+		"  -C  cold buffers: each chunk is a message, far in memory from the last. Speeds\n"
+		"      are shares of memcpy's, by CPU time, in the median run. -m defaults to %d\n"
 		"  -d  add the told-* codecs, which know the files as TYPE[...][ny][nx][fields];\n"
 		"      TYPE is i8, i16, i32, i64, f16, bf16, f32 or f64\n"
 		"  -e  add the lossy ones, with this share of each file's range as the bound\n"
 		"Takes up to %d files. Blosc is told the element size, from a name\n"
 		"that ends as .f32 or .i64 do. zstd runs at level 1. A chunk that does not\n"
 		"shrink counts at its plain length and is decoded by a copy.\n",
-		COMP_CHUNK_MAX, FILES_MAX);
+		COMP_CHUNK_MAX, COLD_MIB, FILES_MAX);
 	return to == stdout ? 0 : 2;
 }
 
@@ -357,13 +406,13 @@ int main(int argc, char **argv)
 	bool ok = true;
 	int option;
 
-	while (ok && (option = getopt(argc, argv, "c:m:r:o:d:e:sh")) != -1) {
+	while (ok && (option = getopt(argc, argv, "c:m:r:o:d:e:sCh")) != -1) {
 		if (option == 'c')
 			ok = parse_number(option, optarg, COMP_CHUNK_MAX, &chunk_size);
 		else if (option == 'm')
 			ok = parse_number(option, optarg, 65536, &mib);
 		else if (option == 'r')
-			ok = parse_number(option, optarg, 1000000, &runs);
+			ok = parse_number(option, optarg, RUNS_MAX, &runs);
 		else if (option == 'o')
 			only = optarg;
 		else if (option == 'd')
@@ -372,13 +421,15 @@ int main(int argc, char **argv)
 			share = optarg;
 		else if (option == 's')
 			separate = true;
+		else if (option == 'C')
+			cold = true;
 		else
 			return usage(option == 'h' ? stdout : stderr);
 	}
 	files = argc - optind;
 	if (!ok || !parse_description(description, share) || !files || files > FILES_MAX)
 		return usage(stderr);
-	footprint = mib << 20;
+	footprint = (cold && !mib ? COLD_MIB : mib) << 20;
 
 	add_entries();
 	if (!entry_count) {
@@ -390,7 +441,8 @@ int main(int argc, char **argv)
 		perror("codec_bench");
 		return 1;
 	}
-	printf("%-24s %-12s %8s %8s %8s\n", "file", "codec", "ratio", "enc GB/s", "dec GB/s");
+	printf("%-24s %-12s %8s %s\n", "file", "codec", "ratio",
+	       cold ? "enc/copy dec/copy cpy GB/s" : "enc GB/s dec GB/s");
 	for (size_t i = 0; ok && i < files; i++)
 		ok = bench_file(argv[optind + i], i);
 	if (ok)
