@@ -50,6 +50,7 @@ static struct comp_codec_state *state;
 static size_t chunk_size = COMP_CHUNK_MAX, footprint, runs = 5;
 static const char *only = "";
 static bool separate, cold;
+static struct comp_hint hint;
 static struct comp_shape shape; /* its bound is a share of each file's range */
 
 static double now(void)
@@ -65,6 +66,7 @@ static size_t encode_chunk(const struct entry *entry, const struct payload *file
 {
 	const uint8_t *src = file->plain + offset;
 	uint8_t *dst = file->coded + offset;
+	struct comp_hint *kept = cold && !separate ? &hint : NULL;
 	struct comp_shape here = file->shape;
 
 	here.offset = offset;
@@ -83,9 +85,10 @@ static size_t encode_chunk(const struct entry *entry, const struct payload *file
 	if (separate || cold)
 		state->pack.track.next = 0;
 	if (entry->form)
-		return pack_encode(entry->form, &state->pack, src, len, dst, len - 1);
-	return comp_encode_shaped(entry->codec, state, entry->described ? &here : NULL, src, len,
-				  dst, len - 1);
+		return pack_encode_hinted(entry->form, &state->pack, (struct pack_known){ 0 }, kept,
+					  src, len, dst, len - 1);
+	return comp_encode_hinted(entry->codec, state, entry->described ? &here : NULL, kept, src,
+				  len, dst, len - 1);
 }
 
 static bool decode_chunk(const struct entry *entry, const struct payload *file, size_t offset,
@@ -176,6 +179,7 @@ static bool measure(struct entry *entry, const struct payload *file, size_t inde
 {
 	static double copy[RUNS_MAX], encode[RUNS_MAX], decode[RUNS_MAX];
 
+	hint = (struct comp_hint){ 0 };
 	/* No pass is to be timed with page faults in it. */
 	memset(file->coded, 0xa5, file->len);
 	for (size_t run = 0; run < runs; run++) {
@@ -357,8 +361,10 @@ static int usage(FILE *to)
 		"  -r  runs to take the best of (default 5)\n"
 		"  -o  only the codecs with this in their name\n"
 		"  -s  make each chunk a message of its own, so that pack searches afresh\n"
-		"  -C  cold buffers: each chunk is a message, far in memory from the last. Speeds\n"
-		"      are shares of memcpy's, by CPU time, in the median run. -m defaults to %d\n"
+		"  -C  cold buffers: each chunk is a message, far in memory from the last, and "
+		"pack\n"
+		"      keeps a hint unless -s is given. Speeds are shares of memcpy's, by CPU\n"
+		"      time, in the median run. -m defaults to %d\n"
 		"  -d  add the told-* codecs, which know the files as TYPE[...][ny][nx][fields];\n"
 		"      TYPE is i8, i16, i32, i64, f16, bf16, f32 or f64\n"
 		"  -e  add the lossy ones, with this share of each file's range as the bound\n"

@@ -32,15 +32,24 @@ void comp_codec_list_choices(char text[COMP_CHOICES_TEXT_MAX]);
 
 bool comp_codec_name_is_taken(const char *name);
 
-/* As comp_encode_shaped(), for plug-ins too. */
+/* As comp_encode_hinted(), for plug-ins too. */
+static inline size_t comp_codec_encode_hinted(const struct comp_codec *codec,
+					      struct comp_codec_state *state,
+					      const struct comp_shape *shape,
+					      struct comp_hint *hint, const void *src, size_t len,
+					      void *dst, size_t cap)
+{
+	if (codec->id >= COMP_CODEC_PLUGIN)
+		return comp_plugin_encode(codec, state, shape, src, len, dst, cap);
+	return comp_encode_hinted(codec, state, shape, hint, src, len, dst, cap);
+}
+
 static inline size_t comp_codec_encode(const struct comp_codec *codec,
 				       struct comp_codec_state *state,
 				       const struct comp_shape *shape, const void *src, size_t len,
 				       void *dst, size_t cap)
 {
-	if (codec->id >= COMP_CODEC_PLUGIN)
-		return comp_plugin_encode(codec, state, shape, src, len, dst, cap);
-	return comp_encode_shaped(codec, state, shape, src, len, dst, cap);
+	return comp_codec_encode_hinted(codec, state, shape, NULL, src, len, dst, cap);
 }
 
 static inline uint8_t comp_codec_wire_id(unsigned int id)

@@ -61,20 +61,21 @@ const struct comp_codec *comp_codec_for_shape(const struct comp_shape *shape)
 	return mode.orders[0] ? &comp_codec_grid : &comp_codec_pack;
 }
 
-size_t comp_encode_shaped(const struct comp_codec *codec, struct comp_codec_state *state,
-			  const struct comp_shape *shape, const void *src, size_t len, void *dst,
-			  size_t cap)
+size_t comp_encode_hinted(const struct comp_codec *codec, struct comp_codec_state *state,
+			  const struct comp_shape *shape, struct comp_hint *hint, const void *src,
+			  size_t len, void *dst, size_t cap)
 {
 	struct grid_plan plan = grid_plan_of(shape, codec->id, len);
 	struct pack_known known = { .size = plan.mode.size,
 				    .skip = plan.mode.skip,
 				    .stride = plan.stride };
 
+	if (codec->id == COMP_CODEC_PACK)
+		return pack_encode_hinted(pack_best_form(), &state->pack, known, hint, src, len,
+					  dst, cap);
 	if (!known.size)
 		return codec->encode(state, src, len, dst, cap);
 	switch (codec->id) {
-	case COMP_CODEC_PACK:
-		return pack_encode_known(pack_best_form(), &state->pack, known, src, len, dst, cap);
 	case COMP_CODEC_STRONG:
 		return strong_encode_known(state, known, src, len, dst, cap);
 	case COMP_CODEC_GRID:

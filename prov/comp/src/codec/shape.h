@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "codec/codec.h"
+#include "codec/pack/hint.h"
 
 /* Integers may be signed or not. */
 enum comp_type {
@@ -44,9 +45,20 @@ static inline unsigned int comp_type_size(enum comp_type type)
 /* The fast codec that makes the most of a shape. It loses nothing unless the shape has a bound. */
 const struct comp_codec *comp_codec_for_shape(const struct comp_shape *shape);
 
-/* As codec->encode, for any codec. One that has no use for the shape ignores it. It may be NULL. */
-size_t comp_encode_shaped(const struct comp_codec *codec, struct comp_codec_state *state,
-			  const struct comp_shape *shape, const void *src, size_t len, void *dst,
-			  size_t cap);
+/*
+ * As codec->encode, for any codec. One that has no use for the shape or the hint ignores it, and
+ * either may be NULL. The hint spares pack a search: keep one for each peer and size of message.
+ */
+size_t comp_encode_hinted(const struct comp_codec *codec, struct comp_codec_state *state,
+			  const struct comp_shape *shape, struct comp_hint *hint, const void *src,
+			  size_t len, void *dst, size_t cap);
+
+static inline size_t comp_encode_shaped(const struct comp_codec *codec,
+					struct comp_codec_state *state,
+					const struct comp_shape *shape, const void *src, size_t len,
+					void *dst, size_t cap)
+{
+	return comp_encode_hinted(codec, state, shape, NULL, src, len, dst, cap);
+}
 
 #endif /* COMP_SHAPE_H */

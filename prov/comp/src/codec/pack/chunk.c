@@ -51,66 +51,68 @@ static bool same_shape(const struct pack_mode *a, const struct pack_mode *b)
 static void tracker_search(struct pack_tracker *track, const struct pack_form *form,
 			   const uint8_t *src, size_t len)
 {
-	struct pack_mode old = track->mode;
-	bool paid = track->pays;
+	struct pack_choice *choice = &track->choice;
+	struct pack_mode old = choice->mode;
+	bool paid = choice->pays;
 
-	track->expected = pack_search(form, src, len, track->effort, track->known, &track->mode);
-	track->pays = track->expected < len;
-	if (!track->hold || track->pays != paid || (paid && !same_shape(&old, &track->mode)))
-		track->hold = 2;
-	else if (paid && track->hold < HOLD_MAX)
-		track->hold *= 4;
-	track->age = 0;
+	choice->expected = pack_search(form, src, len, track->effort, track->known, &choice->mode);
+	choice->pays = choice->expected < len;
+	if (!choice->hold || choice->pays != paid || (paid && !same_shape(&old, &choice->mode)))
+		choice->hold = 2;
+	else if (paid && choice->hold < HOLD_MAX)
+		choice->hold *= 4;
+	choice->age = 0;
 }
 
-static unsigned int tracker_wait(const struct pack_tracker *track)
+static unsigned int blocks_to_wait(const struct pack_choice *choice)
 {
-	if (track->drifted)
-		return track->hold;
-	return track->hold < HOLD_MAX ? AGE_MAX / 2 : AGE_MAX;
+	if (choice->drifted)
+		return choice->hold;
+	return choice->hold < HOLD_MAX ? AGE_MAX / 2 : AGE_MAX;
 }
 
 /* Zeros that set in can leave the coded length as it was, so a few words are watched for them. */
-static bool zeros_set_in(struct pack_tracker *track, const uint8_t *src, size_t len)
+static bool zeros_set_in(struct pack_choice *choice, const uint8_t *src, size_t len)
 {
 	unsigned int zeros = 0;
 
-	if (track->mode.zeros || len < PACK_BLOCK) {
-		track->zeros = 0;
+	if (choice->mode.zeros || len < PACK_BLOCK) {
+		choice->zeros = 0;
 		return false;
 	}
 #pragma GCC unroll 16
 	for (size_t i = 0; i < ZERO_PROBES; i++)
 		zeros += !pack_load(src + i * (PACK_BLOCK / ZERO_PROBES + 8), 4);
-	if (zeros < track->zeros + ZERO_PROBES / 4)
+	if (zeros < (unsigned int)choice->zeros + ZERO_PROBES / 4)
 		return false;
-	track->zeros = zeros;
+	choice->zeros = zeros;
 	return true;
 }
 
 static size_t tracker_encode(struct pack_tracker *track, const struct pack_form *form,
 			     struct pack_work *work, const uint8_t *src, size_t len, uint8_t *dst)
 {
+	struct pack_choice *choice = &track->choice;
 	size_t coded, margin;
 
-	if (zeros_set_in(track, src, len) || track->age >= tracker_wait(track) ||
+	if (zeros_set_in(choice, src, len) || choice->age >= blocks_to_wait(choice) ||
 	    track->known.changes & 1)
 		tracker_search(track, form, src, len);
 	track->known.changes >>= 1;
-	coded = track->pays ? pack_block_encode(form, work, &track->mode, src, len, dst) : len;
+	coded = choice->pays ? pack_block_encode(form, work, &choice->mode, src, len, dst) : len;
 
-	if (!track->age++)
-		track->first_len = coded;
+	if (!choice->age++)
+		choice->first_len = coded;
 	/* Behind a bitmap the length follows the share of zeros, which is no reason to search. */
-	if (track->mode.zeros)
-		margin = track->first_len / 2 + 64;
+	if (choice->mode.zeros)
+		margin = choice->first_len / 2 + 64;
 	else
-		margin = MIN(track->first_len, PACK_BLOCK - track->first_len) / 8 + 64;
-	track->drifted = coded == len || coded > track->first_len + margin ||
-			 coded + margin < track->first_len || coded > 2 * track->expected;
+		margin = MIN(choice->first_len, PACK_BLOCK - choice->first_len) / 8 + 64;
+	choice->drifted = coded == len || coded > choice->first_len + margin ||
+			  coded + margin < choice->first_len || coded > 2U * choice->expected;
 	/* A change this large is another kind of data, and is not made to wait. */
-	if (coded > track->first_len + PACK_BLOCK / 4)
-		track->hold = 1;
+	if (coded > (size_t)choice->first_len + PACK_BLOCK / 4)
+		choice->hold = 1;
 	return coded;
 }
 
@@ -119,17 +121,46 @@ static enum pack_effort effort_for(size_t len)
 	return len < THOROUGH_MIN ? PACK_QUICK : PACK_THOROUGH;
 }
 
-/* A chunk that starts where the last one ended is more of one message, and keeps its mode. */
-static void tracker_start(struct pack_tracker *track, struct pack_known known, const uint8_t *src,
-			  size_t len)
+/*
+ * A chunk that starts where the last one ended is more of one message, and keeps its mode. Any
+ * other looks in the hint. Returns the place there for the choice of its first block, if it has
+ * one.
+ */
+static struct pack_memory *tracker_start(struct pack_tracker *track, const struct pack_form *form,
+					 struct pack_known known, struct comp_hint *hint,
+					 const uint8_t *src, size_t len)
 {
+	struct pack_memory *memory = NULL;
+
 	if (track->next == (uintptr_t)src && track->known.size == known.size &&
-	    track->known.skip == known.skip)
+	    track->known.skip == known.skip) {
 		track->effort = PACK_THOROUGH;
-	else
-		*track = (struct pack_tracker){ .effort = effort_for(len), .drifted = true };
+	} else {
+		*track = (struct pack_tracker){ .effort = effort_for(len), .choice.drifted = true };
+		if (hint && len >= PACK_BLOCK)
+			memory = pack_hint_recall(form, hint, src);
+	}
+	/* Later messages will live with what a search finds now. */
+	if (memory)
+		track->effort = PACK_THOROUGH;
+	if (memory && memory->choice.pays)
+		track->choice = memory->choice;
 	track->known = known;
 	track->next = len % PACK_BLOCK ? 0 : (uintptr_t)src + len;
+	return memory;
+}
+
+/*
+ * The next message will start as this one did, however this one goes on. The whole chunk counts
+ * towards the age, so that short messages are searched as often as a long one.
+ */
+static void remember(struct pack_memory *memory, const struct pack_form *form,
+		     const struct pack_choice *choice, const uint8_t *src, size_t len)
+{
+	memory->choice = *choice;
+	memory->choice.age += pack_blocks(len) - 1;
+	if (choice->age == 1 && choice->pays)
+		pack_hint_learn(form, memory, src);
 }
 
 static size_t block_len(size_t plain_len, size_t offset)
@@ -137,23 +168,26 @@ static size_t block_len(size_t plain_len, size_t offset)
 	return plain_len - offset < PACK_BLOCK ? plain_len - offset : PACK_BLOCK;
 }
 
-size_t pack_encode_known(const struct pack_form *form, struct pack_work *work,
-			 struct pack_known known, const void *src, size_t len, void *dst,
-			 size_t cap)
+size_t pack_encode_hinted(const struct pack_form *form, struct pack_work *work,
+			  struct pack_known known, struct comp_hint *hint, const void *src,
+			  size_t len, void *dst, size_t cap)
 {
 	/* Stored blocks are copied late, so that a chunk that is refused costs no copy. */
 	size_t pos = 2 * (size_t)pack_blocks(len), owed = 0;
+	struct pack_memory *memory;
 	const uint8_t *in = src;
 	uint8_t *out = dst;
 
 	if (!len || len > COMP_CHUNK_MAX || pos > cap)
 		return 0;
-	tracker_start(&work->track, known, in, len);
+	memory = tracker_start(&work->track, form, known, hint, in, len);
 	for (size_t offset = 0; offset < len; offset += PACK_BLOCK) {
 		size_t plain = block_len(len, offset);
 		uint8_t *to = cap - pos >= PACK_BLOCK_ROOM(plain) ? out + pos : work->coded;
 		uint16_t coded = tracker_encode(&work->track, form, work, in + offset, plain, to);
 
+		if (memory && !offset)
+			remember(memory, form, &work->track.choice, in, len);
 		if (coded > cap - pos)
 			return 0;
 		memcpy(out + offset / PACK_BLOCK * sizeof(coded), &coded, sizeof(coded));
@@ -171,6 +205,13 @@ size_t pack_encode_known(const struct pack_form *form, struct pack_work *work,
 	if (owed)
 		memcpy(out + pos - owed, in + len - owed, owed);
 	return pos;
+}
+
+size_t pack_encode_known(const struct pack_form *form, struct pack_work *work,
+			 struct pack_known known, const void *src, size_t len, void *dst,
+			 size_t cap)
+{
+	return pack_encode_hinted(form, work, known, NULL, src, len, dst, cap);
 }
 
 size_t pack_encode(const struct pack_form *form, struct pack_work *work, const void *src,

@@ -6,6 +6,7 @@
 #include <stdalign.h>
 
 #include "codec/pack/form.h"
+#include "codec/pack/hint.h"
 
 /* The room that coding a block of len bytes takes, whatever the outcome. */
 #define PACK_BLOCK_ROOM(len) ((len) + (len) / 8 + PACK_SLACK)
@@ -31,16 +32,9 @@ struct pack_known {
  */
 struct pack_tracker {
 	uintptr_t next; /* where the last chunk ended */
-	struct pack_mode mode;
 	struct pack_known known;
 	enum pack_effort effort;
-	bool pays;
-	bool drifted;
-	unsigned int age; /* blocks since the search */
-	unsigned int hold;
-	unsigned int zeros; /* the most probes that met a zero, since a bitmap was last in use */
-	size_t expected;    /* what the search promised */
-	size_t first_len;   /* coded length of the block that was searched */
+	struct pack_choice choice;
 };
 
 /* Starts zeroed. */
@@ -59,12 +53,15 @@ extern const struct pack_form *const pack_forms[];
 /* The fastest form that this CPU can run. */
 const struct pack_form *pack_best_form(void);
 
-/* As encode and decode in struct comp_codec. */
+/* As encode and decode in struct comp_codec. The hint may be NULL. */
 size_t pack_encode(const struct pack_form *form, struct pack_work *work, const void *src,
 		   size_t len, void *dst, size_t cap);
 size_t pack_encode_known(const struct pack_form *form, struct pack_work *work,
 			 struct pack_known known, const void *src, size_t len, void *dst,
 			 size_t cap);
+size_t pack_encode_hinted(const struct pack_form *form, struct pack_work *work,
+			  struct pack_known known, struct comp_hint *hint, const void *src,
+			  size_t len, void *dst, size_t cap);
 int pack_decode(const struct pack_form *form, struct pack_work *work, const void *src, size_t len,
 		void *dst, size_t plain_len);
 
