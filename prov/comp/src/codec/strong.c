@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "base/cache_line.h"
 #include "codec/state.h"
 
 /* Size 1, no prediction and a base of 0: the one plane is the plain bytes. */
@@ -199,6 +200,7 @@ static int strong_decode(struct comp_codec_state *state, const void *src, size_t
 	const uint8_t *planes[PACK_SIZE_MAX], *in = src;
 	struct strong_work *work;
 	struct pack_layout at;
+	struct pack_pace pace;
 	struct pack_mode mode;
 	size_t pos, count;
 	int ret;
@@ -231,9 +233,12 @@ static int strong_decode(struct comp_codec_state *state, const void *src, size_t
 	if (pos != len)
 		return -EINVAL;
 
-	form->merge(&mode, planes, count, work->spare, work->values, work->planes);
+	pace = (struct pack_pace){ work->planes, work->values + PACK_BLOCK / 2, CACHE_LINE,
+				   CACHE_LINE };
+	form->merge(&mode, planes, count, work->spare, work->values, &pace);
 	if (mode.zeros)
-		form->scatter(mode.size, work->values, work->bitmap, at.elements, work->spare);
+		form->scatter(mode.size, work->values, work->bitmap, at.elements, work->spare,
+			      &pace);
 	memcpy((uint8_t *)dst + mode.skip, mode.zeros ? work->spare : work->values,
 	       (size_t)at.elements * mode.size);
 	pack_get_edges(&mode, in, dst, plain_len);

@@ -200,7 +200,7 @@ static void fill_for_mode(const struct pack_mode *mode, size_t len)
 	scalar->merge(mode, planes, elements, NULL, want, NULL);
 	for (size_t i = 0; i < len; i++)
 		plain[i] = i;
-	scalar->scatter(mode->size, want, bitmap, elements, plain + mode->skip);
+	scalar->scatter(mode->size, want, bitmap, elements, plain + mode->skip, NULL);
 }
 
 /* The search reaches few of the modes, but another encoder may use any. */

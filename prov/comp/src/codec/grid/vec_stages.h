@@ -55,7 +55,7 @@ VEC_INLINE size_t quantise_sized(uint32_t knee, const uint8_t *src, uint8_t *dst
 	for (; pos + VEC_BYTES <= len; pos += VEC_BYTES) {
 		vec_t vec = vec_load_once(src + pos);
 
-		fetch(src + pos + STORE_LEAD, VEC_BYTES);
+		fetch(src + pos + PACK_BLOCK / 2, VEC_BYTES);
 		vec_store(dst + pos, BY_FLOAT(size, QUANTISE, vec, knee));
 	}
 	return pos;

@@ -2,6 +2,8 @@
 /* One block of pack in a given mode: its layout, its checks, and the order of the stages. */
 #include "codec/pack/pack.h"
 
+#include <sys/param.h>
+
 #include "base/cache_line.h"
 
 #define SEGMENTS_MAX (PACK_BLOCK / PACK_SEGMENT)
@@ -223,11 +225,23 @@ bool pack_block_is_exact(const uint8_t *src, size_t len, size_t plain_len)
 	       !mode.skip && (!mode.order || mode.stride == 1);
 }
 
+/* Spreads what is left to fetch of the next block over this many bytes of work. */
+static void set_pace(struct pack_pace *pace, const struct pack_next *next, size_t work)
+{
+	unsigned int lines = work / CACHE_LINE + 1;
+	int src_left = next->src + next->src_len - pace->src;
+	int dst_left = next->dst + next->dst_len - pace->dst;
+
+	pace->src_step = howmany((unsigned int)MAX(src_left, 0), lines);
+	pace->dst_step = howmany((unsigned int)MAX(dst_left, 0), lines);
+}
+
 bool pack_block_decode(const struct pack_form *form, struct pack_work *work, const uint8_t *src,
-		       size_t len, uint8_t *dst, size_t plain_len)
+		       size_t len, uint8_t *dst, size_t plain_len, const struct pack_next *next)
 {
 	const uint8_t *planes[PACK_SIZE_MAX];
-	struct pack_cursor cursor = { .end = src + len, .ahead = dst };
+	struct pack_cursor cursor = { .end = src + len };
+	struct pack_pace pace = { .src = next->src, .dst = next->dst };
 	size_t lens[PACK_SIZE_MAX], count, segments, coded, pos;
 	uint8_t kinds[SEGMENTS_MAX];
 	struct pack_layout at;
@@ -256,25 +270,27 @@ bool pack_block_decode(const struct pack_form *form, struct pack_work *work, con
 		return false;
 	cursor.escapes = (uint8_t *)src + pos;
 
+	set_pace(&pace, next, PACK_BLOCK);
 	for (size_t p = 0; p < mode.noise; p++)
 		planes[p] = src + at.noise + p * count;
 	for (size_t p = 0; p < coded; p++) {
 		uint8_t *plane = work_plane(work, &mode, p);
 
 		planes[mode.noise + p] = lens[p] ? plane : zero_plane;
-		if (lens[p] && !form->get(plane, count, kinds + p * segments, &cursor))
+		if (lens[p] && !form->get(plane, count, kinds + p * segments, &cursor, &pace))
 			return false;
 	}
 	if (cursor.escapes != cursor.end)
 		return false;
 
+	set_pace(&pace, next, count * mode.size + (mode.zeros ? plain_len : 0));
 	if (mode.zeros) {
 		/* dst is free until the scatter, and takes the merge's leavings. */
-		form->merge(&mode, planes, count, dst, work->values, src + len);
+		form->merge(&mode, planes, count, dst, work->values, &pace);
 		form->scatter(mode.size, work->values, src + at.bitmap, at.elements,
-			      dst + mode.skip);
+			      dst + mode.skip, &pace);
 	} else {
-		form->merge(&mode, planes, count, work->values, dst + mode.skip, src + len);
+		form->merge(&mode, planes, count, work->values, dst + mode.skip, &pace);
 	}
 	pack_get_edges(&mode, src, dst, plain_len);
 	return true;

@@ -220,11 +220,27 @@ size_t pack_encode(const struct pack_form *form, struct pack_work *work, const v
 	return pack_encode_known(form, work, (struct pack_known){ 0 }, src, len, dst, cap);
 }
 
+/* The block at this offset of a chunk, if there is one. Its coded length has yet to be checked. */
+static struct pack_next block_at(const uint8_t *in, size_t pos, const uint8_t *out,
+				 size_t plain_len, size_t offset)
+{
+	struct pack_next next = { .src = in, .dst = out };
+
+	if (offset >= plain_len)
+		return next;
+	next.src += pos;
+	next.dst += offset;
+	next.src_len = MIN(pack_load(in + offset / PACK_BLOCK * 2, 2), PACK_BLOCK);
+	next.dst_len = block_len(plain_len, offset);
+	return next;
+}
+
 int pack_decode(const struct pack_form *form, struct pack_work *work, const void *src, size_t len,
 		void *dst, size_t plain_len)
 {
 	size_t pos = 2 * (size_t)pack_blocks(plain_len);
 	const uint8_t *in = src;
+	struct pack_next next;
 	uint8_t *out = dst;
 
 	if (plain_len > COMP_CHUNK_MAX || pos > len)
@@ -247,7 +263,8 @@ int pack_decode(const struct pack_form *form, struct pack_work *work, const void
 		if (plain_len - offset - plain < PACK_SLACK &&
 		    !pack_block_is_exact(from, coded, plain))
 			to = work->plain;
-		if (!pack_block_decode(form, work, from, coded, to, plain))
+		next = block_at(in, pos, out, plain_len, offset + PACK_BLOCK);
+		if (!pack_block_decode(form, work, from, coded, to, plain, &next))
 			return -EINVAL;
 		if (to == work->plain)
 			memcpy(out + offset, to, plain);

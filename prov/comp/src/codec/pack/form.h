@@ -29,12 +29,22 @@ struct pack_sample {
 	unsigned int rows;
 };
 
+/*
+ * What a decoder will read and write next, and how far each moves on for a cache line of work.
+ * Memory and the vector units then work at the same time. Stages only prefetch here.
+ */
+struct pack_pace {
+	const uint8_t *src;
+	const uint8_t *dst;
+	size_t src_step;
+	size_t dst_step;
+};
+
 /* The next segment body and the next escape byte. The decoder only reads through these. */
 struct pack_cursor {
 	uint8_t *body;
 	uint8_t *escapes;
 	const uint8_t *end;
-	const uint8_t *ahead; /* plain bytes for get to prefetch */
 };
 
 /*
@@ -56,7 +66,7 @@ struct pack_ahead {
 	} copy;
 };
 
-/* The share of classify, and that of put, for each segment. */
+/* The share of classify, and that of put or get, for each segment. */
 #define PACK_AHEAD_STEP (PACK_SEGMENT / 2)
 
 /* Prediction from the values one and two lags back, for grid and lossy. */
@@ -96,13 +106,14 @@ struct pack_form {
 		    struct pack_cursor *at, struct pack_ahead *ahead);
 
 	/* Undoes put, given valid kinds and bodies within bounds. Fails on bad input. */
-	bool (*get)(uint8_t *plane, size_t count, const uint8_t *kinds, struct pack_cursor *at);
-	/* Undoes split and the fold. `spare` is room for as many values. Prefetches at `ahead`. */
+	bool (*get)(uint8_t *plane, size_t count, const uint8_t *kinds, struct pack_cursor *at,
+		    struct pack_pace *pace);
+	/* Undoes split and the fold. `spare` is room for as many values. */
 	void (*merge)(const struct pack_mode *mode, const uint8_t *const planes[], size_t count,
-		      uint8_t *spare, uint8_t *values, const uint8_t *ahead);
+		      uint8_t *spare, uint8_t *values, struct pack_pace *pace);
 	/* Puts the zeros back. */
 	void (*scatter)(unsigned int size, const uint8_t *values, const uint8_t *bitmap,
-			size_t elements, uint8_t *dst);
+			size_t elements, uint8_t *dst, struct pack_pace *pace);
 
 	/* The stages of grid and lossy, on len bytes of whole elements. Exact. dst may be src. */
 	void (*quantise)(unsigned int size, uint32_t knee, const uint8_t *src, uint8_t *dst,

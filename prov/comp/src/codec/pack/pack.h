@@ -75,9 +75,17 @@ size_t pack_block_encode(const struct pack_form *form, struct pack_work *work,
 /* Whether a coded block decodes in whole steps, and so needs no slack after its plain bytes. */
 bool pack_block_is_exact(const uint8_t *src, size_t len, size_t plain_len);
 
+/* Bytes that the block after this one will read and write. Either length may be 0. */
+struct pack_next {
+	const uint8_t *src;
+	const uint8_t *dst;
+	size_t src_len;
+	size_t dst_len;
+};
+
 /* Decodes a block with len < plain_len. Both buffers need PACK_SLACK bytes after them. */
 bool pack_block_decode(const struct pack_form *form, struct pack_work *work, const uint8_t *src,
-		       size_t len, uint8_t *dst, size_t plain_len);
+		       size_t len, uint8_t *dst, size_t plain_len, const struct pack_next *next);
 
 /* The parts of a block that the strong codec shares. src and dst are whole blocks. */
 

@@ -257,7 +257,8 @@ static bool scalar_put(const uint8_t *plane, size_t count, const uint8_t *kinds,
 	return true;
 }
 
-static bool scalar_get(uint8_t *plane, size_t count, const uint8_t *kinds, struct pack_cursor *at)
+static bool scalar_get(uint8_t *plane, size_t count, const uint8_t *kinds, struct pack_cursor *at,
+		       struct pack_pace *pace)
 {
 	for (size_t first = 0; first < count; first += PACK_SEGMENT, kinds++) {
 		unsigned int digits = pack_segment_digits(count, first);
@@ -312,7 +313,7 @@ STAGE_INLINE void merge_sized(struct pack_mode mode, const uint8_t *const planes
 }
 
 static void scalar_merge(const struct pack_mode *mode, const uint8_t *const planes[], size_t count,
-			 uint8_t *spare, uint8_t *values, const uint8_t *ahead)
+			 uint8_t *spare, uint8_t *values, struct pack_pace *pace)
 {
 	WITH_SIZE(mode->size, merge_sized, *mode, planes, count, values);
 }
@@ -329,7 +330,7 @@ STAGE_INLINE void scatter_sized(const uint8_t *values, const uint8_t *bitmap, si
 }
 
 static void scalar_scatter(unsigned int size, const uint8_t *values, const uint8_t *bitmap,
-			   size_t elements, uint8_t *dst)
+			   size_t elements, uint8_t *dst, struct pack_pace *pace)
 {
 	WITH_SIZE(size, scatter_sized, values, bitmap, elements, dst);
 }

@@ -7,6 +7,8 @@
 #ifndef COMP_PACK_VEC_H
 #define COMP_PACK_VEC_H
 
+#include <sys/param.h>
+
 #include "base/cache_line.h"
 #include "codec/pack/form.h"
 
@@ -28,8 +30,6 @@
 #endif
 #endif
 #define VEC_STAGE static VEC_TARGET
-/* How far ahead of its stores a decoder fetches. */
-#define STORE_LEAD (PACK_BLOCK / 2)
 #if VEC_BYTES < 32
 #define ROW_BYTES VEC_BYTES
 #else
@@ -99,6 +99,22 @@ VEC_INLINE void fetch_ahead(struct pack_ahead *ahead, size_t len, size_t step)
 	fetch(ahead->dst, len);
 	ahead->src += step;
 	ahead->dst += step;
+}
+
+/* Takes the share of len bytes of work, which are at most a cache line. */
+VEC_INLINE void fetch_share(struct pack_pace *pace, size_t len)
+{
+	fetch(pace->src, CACHE_LINE);
+	fetch(pace->dst, CACHE_LINE);
+	pace->src += howmany(pace->src_step * len, CACHE_LINE);
+	pace->dst += howmany(pace->dst_step * len, CACHE_LINE);
+}
+
+VEC_INLINE void fetch_paced(struct pack_pace *pace, size_t len)
+{
+	UNROLL
+	for (size_t pos = 0; pos < len; pos += CACHE_LINE)
+		fetch_share(pace, MIN(len, CACHE_LINE));
 }
 
 VEC_INLINE vec_t vec_repeat(uint64_t value, unsigned int size)

@@ -276,8 +276,10 @@ VEC_STAGE bool vec_put(const uint8_t *plane, size_t count, const uint8_t *kinds,
 	return true;
 }
 
-VEC_STAGE bool vec_get(uint8_t *plane, size_t count, const uint8_t *kinds, struct pack_cursor *at)
+VEC_STAGE bool vec_get(uint8_t *plane, size_t count, const uint8_t *kinds, struct pack_cursor *at,
+		       struct pack_pace *pace)
 {
+	struct pack_pace next = *pace;
 	const uint8_t *in = at->escapes;
 	uint8_t *body = at->body;
 	struct escapes escapes;
@@ -286,7 +288,7 @@ VEC_STAGE bool vec_get(uint8_t *plane, size_t count, const uint8_t *kinds, struc
 	for (size_t first = 0; first < count; first += PACK_SEGMENT) {
 		unsigned int kind = *kinds++;
 
-		fetch(at->ahead + first, PACK_SEGMENT);
+		fetch_paced(&next, PACK_AHEAD_STEP);
 		if (kind < PACK_LOW) {
 			UNROLL
 			for (size_t pos = 0; pos < PACK_SEGMENT; pos += VEC_BYTES)
@@ -320,7 +322,7 @@ VEC_STAGE bool vec_get(uint8_t *plane, size_t count, const uint8_t *kinds, struc
 	}
 	at->body = body;
 	at->escapes = (uint8_t *)in;
-	at->ahead += count;
+	*pace = next;
 	return true;
 }
 

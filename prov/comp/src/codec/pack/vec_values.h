@@ -245,7 +245,7 @@ VEC_INLINE void sum_run(struct vec_scan *scan, vec_t *v, unsigned int lag, unsig
 
 /* Planes to values, for a lag that is a power of two and so can be summed inside a vector. */
 VEC_INLINE void merge_scan(const uint8_t *const planes[], size_t count, uint8_t *values,
-			   const uint8_t *ahead, uint64_t base_value, bool fold, unsigned int lag,
+			   struct pack_pace *pace, uint64_t base_value, bool fold, unsigned int lag,
 			   unsigned int size, unsigned int order)
 {
 	vec_t bias = vec_repeat(PACK_DIGIT_BIAS, 8), base = vec_repeat(base_value, size);
@@ -255,6 +255,7 @@ VEC_INLINE void merge_scan(const uint8_t *const planes[], size_t count, uint8_t 
 	size_t groups = order > 1 && VEC_RUN > 1 ? 2 : 1;
 	struct vec_scan scans[PACK_ORDER_MAX] = { 0 };
 	const uint8_t *from[PACK_SIZE_MAX];
+	struct pack_pace next = *pace;
 
 	if (order)
 		scans[order - 1].carry = base;
@@ -288,9 +289,7 @@ VEC_INLINE void merge_scan(const uint8_t *const planes[], size_t count, uint8_t 
 		}
 		UNROLL
 		for (size_t g = 0; g < groups; g++) {
-			fetch(values + STORE_LEAD, group * VEC_BYTES);
-			fetch(ahead, group * VEC_BYTES);
-			ahead += group * VEC_BYTES;
+			fetch_paced(&next, group * VEC_BYTES);
 			if (fold) {
 				UNROLL
 				for (size_t i = 0; i < group; i++)
@@ -303,6 +302,7 @@ VEC_INLINE void merge_scan(const uint8_t *const planes[], size_t count, uint8_t 
 				vec_store(values, v[g][i]);
 		}
 	}
+	*pace = next;
 }
 
 /*
@@ -310,18 +310,19 @@ VEC_INLINE void merge_scan(const uint8_t *const planes[], size_t count, uint8_t 
  * next step writes over.
  */
 VEC_INLINE void sum_rows(const struct pack_mode *mode, const uint8_t *residuals, size_t count,
-			 uint8_t *values, bool fold, unsigned int rows, unsigned int size,
-			 unsigned int order)
+			 uint8_t *values, struct pack_pace *pace, bool fold, unsigned int rows,
+			 unsigned int size, unsigned int order)
 {
 	size_t lag = (size_t)mode->stride * size;
 	row_t sums[PACK_STRIDE_MAX * PACK_SIZE_MAX / ROW_BYTES][PACK_ORDER_MAX + 1] = { 0 };
+	struct pack_pace next = *pace;
 
 	UNROLL
 	for (size_t i = 0; i < rows; i++)
 		sums[i][order] = vec_row(vec_repeat(mode->base, size), 0);
 #pragma GCC unroll 2
 	for (size_t pos = 0; pos < count * size; pos += lag) {
-		fetch(values + pos + STORE_LEAD, CACHE_LINE);
+		fetch_share(&next, lag);
 		UNROLL
 		for (size_t i = 0; i < rows; i++) {
 			row_t row = row_load(residuals + pos + i * ROW_BYTES);
@@ -332,65 +333,70 @@ VEC_INLINE void sum_rows(const struct pack_mode *mode, const uint8_t *residuals,
 			row_store(values + pos + i * ROW_BYTES, fold ? row_unfold(row, size) : row);
 		}
 	}
+	*pace = next;
 }
 
 VEC_INLINE void sum_records(const struct pack_mode *mode, const uint8_t *residuals, size_t count,
-			    uint8_t *values, unsigned int rows, unsigned int size,
-			    unsigned int order)
+			    uint8_t *values, struct pack_pace *pace, unsigned int rows,
+			    unsigned int size, unsigned int order)
 {
 	if (mode->fold)
-		sum_rows(mode, residuals, count, values, true, rows, size, order);
+		sum_rows(mode, residuals, count, values, pace, true, rows, size, order);
 	else
-		sum_rows(mode, residuals, count, values, false, rows, size, order);
+		sum_rows(mode, residuals, count, values, pace, false, rows, size, order);
 }
 
 VEC_INLINE void merge_all(const struct pack_mode *mode, const uint8_t *const planes[], size_t count,
-			  uint8_t *spare, uint8_t *values, const uint8_t *ahead, unsigned int size,
-			  unsigned int order)
+			  uint8_t *spare, uint8_t *values, struct pack_pace *pace,
+			  unsigned int size, unsigned int order)
 {
 	if (!order || mode->stride == 1) {
-		merge_scan(planes, count, values, ahead, mode->base, mode->fold, size, size, order);
+		merge_scan(planes, count, values, pace, mode->base, mode->fold, size, size, order);
 	} else if (size < 8 && mode->stride == 2) {
-		merge_scan(planes, count, values, ahead, mode->base, mode->fold, 2 * size, size,
+		merge_scan(planes, count, values, pace, mode->base, mode->fold, 2 * size, size,
 			   order);
 	} else if (size < 4 && mode->stride == 4) {
-		merge_scan(planes, count, values, ahead, mode->base, mode->fold, 4 * size, size,
+		merge_scan(planes, count, values, pace, mode->base, mode->fold, 4 * size, size,
 			   order);
 	} else {
 		const unsigned int longest = PACK_STRIDE_MAX * size;
 
-		merge_scan(planes, count, spare, ahead, 0, false, size, size, 0);
+		/* Two passes share the work. */
+		pace->src_step = (pace->src_step + 1) / 2;
+		pace->dst_step = (pace->dst_step + 1) / 2;
+		merge_scan(planes, count, spare, pace, 0, false, size, size, 0);
 		if (longest <= ROW_BYTES || mode->stride * size <= ROW_BYTES)
-			sum_records(mode, spare, count, values, 1, size, order);
+			sum_records(mode, spare, count, values, pace, 1, size, order);
 		else if (longest <= 2 * ROW_BYTES || mode->stride * size <= 2 * ROW_BYTES)
-			sum_records(mode, spare, count, values, 2, size, order);
+			sum_records(mode, spare, count, values, pace, 2, size, order);
 		else
-			sum_records(mode, spare, count, values, longest / ROW_BYTES, size, order);
+			sum_records(mode, spare, count, values, pace, longest / ROW_BYTES, size,
+				    order);
 	}
 }
 
 VEC_INLINE void merge_sized(const struct pack_mode *mode, const uint8_t *const planes[],
-			    size_t count, uint8_t *spare, uint8_t *values, const uint8_t *ahead,
+			    size_t count, uint8_t *spare, uint8_t *values, struct pack_pace *pace,
 			    unsigned int size)
 {
-	WITH_ORDER(mode->order, merge_all, mode, planes, count, spare, values, ahead, size);
+	WITH_ORDER(mode->order, merge_all, mode, planes, count, spare, values, pace, size);
 }
 
 VEC_STAGE void vec_merge(const struct pack_mode *mode, const uint8_t *const planes[], size_t count,
-			 uint8_t *spare, uint8_t *values, const uint8_t *ahead)
+			 uint8_t *spare, uint8_t *values, struct pack_pace *pace)
 {
-	WITH_SIZE(mode->size, merge_sized, mode, planes, count, spare, values, ahead);
+	WITH_SIZE(mode->size, merge_sized, mode, planes, count, spare, values, pace);
 }
 
 VEC_INLINE void scatter_sized(const uint8_t *values, const uint8_t *bitmap, size_t elements,
-			      uint8_t *dst, unsigned int size)
+			      uint8_t *dst, struct pack_pace pace, unsigned int size)
 {
 	size_t lanes = VEC_BYTES / size, step = step_vecs(size) * lanes;
 
 	for (size_t first = 0; first < elements; first += step) {
 		uint64_t bits = pack_load(bitmap + first / 8, step / 8);
 
-		fetch(dst + STORE_LEAD, step * size);
+		fetch_paced(&pace, step * size);
 		UNROLL
 		for (size_t i = 0; i < step_vecs(size); i++, dst += VEC_BYTES) {
 			uint64_t kept = bits >> i * lanes & ~0ULL >> (64 - lanes);
@@ -402,9 +408,9 @@ VEC_INLINE void scatter_sized(const uint8_t *values, const uint8_t *bitmap, size
 }
 
 VEC_STAGE void vec_scatter(unsigned int size, const uint8_t *values, const uint8_t *bitmap,
-			   size_t elements, uint8_t *dst)
+			   size_t elements, uint8_t *dst, struct pack_pace *pace)
 {
-	WITH_SIZE(size, scatter_sized, values, bitmap, elements, dst);
+	WITH_SIZE(size, scatter_sized, values, bitmap, elements, dst, *pace);
 }
 
 #endif /* COMP_PACK_VEC_VALUES_H */
