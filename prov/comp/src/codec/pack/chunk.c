@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <sys/param.h>
 
+#include "base/cache_line.h"
 #include "codec/pack/pack.h"
 #include "codec/state.h"
 
@@ -245,6 +246,10 @@ int pack_decode(const struct pack_form *form, struct pack_work *work, const void
 
 	if (plain_len > COMP_CHUNK_MAX || pos > len)
 		return -EINVAL;
+	/* No block comes before the first to fetch it, and its planes are read out of order. */
+	next = block_at(in, pos, out, plain_len, 0);
+	for (size_t line = 0; line < next.src_len; line += CACHE_LINE)
+		__builtin_prefetch(next.src + line, 0, 2);
 	for (size_t offset = 0; offset < plain_len; offset += PACK_BLOCK) {
 		size_t coded = pack_load(in + offset / PACK_BLOCK * 2, 2);
 		size_t plain = block_len(plain_len, offset);
