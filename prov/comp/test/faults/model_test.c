@@ -65,11 +65,11 @@ static void closing_mid_flight(void)
 }
 
 static const struct CMUnitTest trials[] = {
-	TRIAL(disorder, 12),
-	TRIAL(broken_connections, 12),
+	TRIAL(disorder, 30),
+	TRIAL(broken_connections, 30),
 	TRIAL_OVER("verbs", memory_that_cannot_be_pinned, 4),
 	TRIAL(damaged_packets, 6),
-	TRIAL(damaged_packets_with_checksums, 6),
+	TRIAL(damaged_packets_with_checksums, 12),
 	TRIAL(closing_mid_flight, 6),
 };
 
