@@ -174,7 +174,8 @@ void comp_report_transmit(struct comp_proto *proto, void *context, uint64_t flag
 	}
 	if (sinks->tx && (flags & FI_COMPLETION || error))
 		comp_queue_push(sinks->tx, (struct comp_completion){
-						   .entry = { context, flags & REPORTED_FLAGS },
+						   .entry = { .op_context = context,
+							      .flags = flags & REPORTED_FLAGS },
 						   .source = FI_ADDR_NOTAVAIL,
 						   .error = error,
 					   });

@@ -211,7 +211,7 @@ static void gather(struct comp_flow *flow, const struct comp_tail *tail, bool to
 		in->stored = malloc(sizeof(*in->stored) + in->chunk.len);
 	else
 		in->staging = comp_staging_get(flow->peer.peers->staging, in->chunk.len);
-	if (!in->stored && !in->staging) {
+	if (to_keep ? !in->stored : !in->staging) {
 		comp_peer_fail(&flow->peer, FI_ENOMEM, "there is no memory for its data");
 		return;
 	}

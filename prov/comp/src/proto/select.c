@@ -100,7 +100,8 @@ static struct comp_step step_for_plain(struct comp_op *op, size_t left)
 
 	if (!settings->codec)
 		return ask_policy(op, left);
-	return (struct comp_step){ .plan = { settings->codec, MIN(left, chunk_len_of(settings)) } };
+	return (struct comp_step){ .plan = { .codec = settings->codec,
+					     .len = MIN(left, chunk_len_of(settings)) } };
 }
 
 /*
@@ -110,7 +111,8 @@ static struct comp_step step_for_plain(struct comp_op *op, size_t left)
 static struct comp_step step_for_described(struct comp_op *op, size_t left)
 {
 	struct comp_piece piece = comp_piece_at(&op->buffer, op->offset, op->allowed);
-	struct comp_step step = { .plan = { piece.codec, chunk_len_of(&op->proto->settings) } };
+	struct comp_step step = { .plan = { .codec = piece.codec,
+					    .len = chunk_len_of(&op->proto->settings) } };
 
 	if (!piece.codec)
 		step = step_for_plain(op, left);

@@ -4,9 +4,9 @@
 
 export CMOCKA_MESSAGE_OUTPUT=TAP
 
-# Prints the TESTS that run ranks over the system's providers (with -v, the others).
-api_tests() {
-	make_variable "$build" TESTS | tr ' ' '\n' | grep . | grep -E "$@" '^prov/comp/test/(api|plugin)/'
+# tests_under FOLDER-PATTERN [-v]: prints the TESTS in those folders (with -v, the others).
+tests_under() {
+	make_variable "$build" TESTS | tr ' ' '\n' | grep . | grep -E "${@:2}" "^prov/comp/test/($1)/"
 }
 
 # Prints a verdict, a name and a note, with tabs between, for each case in a log of cmocka's TAP. A
