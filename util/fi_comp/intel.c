@@ -72,7 +72,8 @@ void adopt_intel_provider(void)
 void load_beside_intel_plugins(const char *plugins, const char *provider_folder)
 {
 	const char *path = getenv("FI_PROVIDER_PATH");
-	char *files = format_text(":+%s/libcomp-fi.so", provider_folder);
+	char *files = format_text(":+%s/libcomp-fi.so:+%s/libcomp-name-fi.so", provider_folder,
+				  provider_folder);
 	char *first, *longer;
 	bool ordered, leads;
 

@@ -173,7 +173,12 @@ static void outlive_rank_1(struct node *node)
 	died = now();
 
 	exchange_with(node, 2);
-	for (size_t i = 0; i < ARRAY_SIZE(pending); i++)
+	/* On one node, the receiver may have read the whole message from the stalled sender. */
+	if (!await_any(pending[0]).err) {
+		CHECK(job.shm);
+		VERIFY(pending[0], BULK, MIXED);
+	}
+	for (size_t i = 1; i < ARRAY_SIZE(pending); i++)
 		CHECK(await_any(pending[i]).err);
 	CHECK_LT(now() - died, DEATH_SECONDS * job.slowdown);
 	exchange_with(node, 2);
