@@ -61,6 +61,11 @@ conda_env() {
 	cached "$1" micromamba create -q -y -p "$cache/$1/env" --override-channels -c conda-forge "${@:2}"
 }
 
+# conda_mpi openmpi5|mpich: that MPI with libfabric 2.6, in $cache/NAME/env.
+conda_mpi() {
+	conda_env "$1" "${1%5}=5.0" libfabric=2.6
+}
+
 # Prints the mirror from which this machine takes Debian's main archive; fails if it takes none.
 debian_mirror() {
 	# shellcheck disable=SC2016 # apt expands the format.

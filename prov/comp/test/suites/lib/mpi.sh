@@ -18,7 +18,7 @@ use_mpi() {
 		mpi_exec=mpiexec.openmpi
 	else
 		needs_micromamba
-		conda_env "$mpi" "${mpi%5}=5.0" libfabric=2.6
+		conda_mpi "$mpi"
 		mpi_cc=("$prefix/bin/mpicc" "-Wl,-rpath,$prefix/lib")
 		mpi_exec=$prefix/bin/mpiexec
 	fi
