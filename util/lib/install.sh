@@ -36,6 +36,13 @@ apt_install() {
 		-o DPkg::Lock::Timeout=300 --no-install-recommends install "${missing[@]}" >/dev/null
 }
 
+# apt_download PACKAGE: its .deb, into the current folder. Stale lists name files that are gone.
+apt_download() {
+	local apt=(apt-get -qq -o "APT::Sandbox::User=$(id -un)" download "$1")
+
+	"${apt[@]}" 2>/dev/null || { apt_update && "${apt[@]}"; }
+}
+
 # cached NAME COMMAND...: fill $cache/NAME by running COMMAND in it, unless that has been done.
 # The log is shown only on failure, and a failed or interrupted attempt starts afresh next time.
 cached() {

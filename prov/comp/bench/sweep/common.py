@@ -47,6 +47,8 @@ def file_argument(text: str) -> Path:
 
 
 def payloads_for(parser: argparse.ArgumentParser, files: list[Path], size: int) -> list[Path]:
+    """Return the given files or, with none, the default payloads."""
+    files = files or [Path(line) for line in output_of(HERE / "payloads").splitlines()]
     # A file is repeated to fill the messages, and a codec would find repeats within one chunk.
     least = min(size, CHUNK_MAX)
     for file in files:
