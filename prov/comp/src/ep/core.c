@@ -26,8 +26,8 @@ int comp_core_open(struct comp_core *core, const char *lower_name, const struct 
 	if (ret)
 		return ret;
 	TAILQ_INIT(&core->active);
-	comp_costs_init(&core->timing.prices.host, false);
-	comp_costs_init(&core->timing.prices.device, true);
+	comp_habits_init(&core->timing.habits);
+	core->timing.codec_time = &core->pipeline.codec_time;
 	ret = comp_watch_set_open(&core->watches);
 	if (!ret)
 		ret = comp_hash_init(&core->regions);
@@ -82,21 +82,15 @@ static bool network_can_wait(const struct comp_core *core, int64_t now)
 	       !core->network->has_events;
 }
 
-/* While transfers are open, the time that a poll takes is a cost of sending. */
 static bool poll_network(struct comp_core *core, int64_t now)
 {
-	struct comp_timing *timing = &core->timing;
-	int64_t codec_time = core->pipeline.codec_time, work = 0;
-	bool timed = timing->active_at, staging = core->pipeline.staging.used >= COMP_CHUNK_MAX;
+	int64_t codec_time = core->pipeline.codec_time;
 	bool news;
 
-	comp_timing_begin(timing, now);
+	comp_timing_begin(&core->timing, now);
 	news = core->network->ops->poll(core->network);
-	if (timed)
-		work = comp_now() - now - (core->pipeline.codec_time - codec_time);
-	comp_timing_end(timing, news, work, staging);
-	if (!core->pipeline.staging.used && TAILQ_EMPTY(&core->active))
-		timing->active_at = 0;
+	comp_timing_polled(&core->timing, news, codec_time,
+			   core->pipeline.staging.used || !TAILQ_EMPTY(&core->active));
 	if (news)
 		core->network_news_at = now;
 	return news;
@@ -115,8 +109,8 @@ COMP_HOT COMP_APART bool comp_core_progress(struct comp_core *core)
 		news |= poll_network(core, now);
 	if (TAILQ_EMPTY(&core->active))
 		return news;
-	core->timing.idle_at = 0;
 	pump(core);
+	comp_timing_worked(&core->timing);
 	return true;
 }
 

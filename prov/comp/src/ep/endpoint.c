@@ -46,8 +46,7 @@ static int init_proto(struct comp_proto *proto, struct comp_core *core)
 		ret = comp_workers_start(proto->settings.threads, (int)proto->settings.zstd_level,
 					 &proto->coder.workers);
 	if (proto->coder.workers)
-		core->timing.prices.host.threads =
-			(double)MIN(proto->settings.threads, USEFUL_THREADS);
+		core->timing.habits.threads = (double)MIN(proto->settings.threads, USEFUL_THREADS);
 	return ret;
 }
 
@@ -155,6 +154,12 @@ bool comp_endpoint_has_local_peer(const struct comp_endpoint *ep)
 	return false;
 }
 
+static bool should_fill(const struct comp_core *core, const struct comp_flow *flow)
+{
+	return flow->pause == COMP_PAUSE_FULL ||
+	       (flow->pause == COMP_PAUSE_BUSY && comp_habits_overlap(&core->timing.habits));
+}
+
 /* The provider below takes what its socket has room for at once, so comp hands it that much. */
 static COMP_APART void fill_transport(struct comp_core *core, struct comp_flow *flow)
 {
@@ -164,25 +169,32 @@ static COMP_APART void fill_transport(struct comp_core *core, struct comp_flow *
 	do {
 		before = *sent;
 		comp_core_progress(core);
-	} while (flow->pause == COMP_PAUSE_FULL && *sent != before);
+	} while (should_fill(core, flow) && *sent != before);
 }
 
 int comp_endpoint_transmit(struct comp_endpoint *ep, const struct comp_request *request)
 {
 	struct comp_peer *peer;
 	struct comp_flow *flow;
+	bool timed;
 	int ret = comp_peer_by_index(&ep->proto.peers, request->addr, &peer);
 
 	if (ret)
 		return ret;
 	flow = comp_flow_of(peer);
+	timed = request->iov_count && comp_feedback_measures(request->iov->iov_len) &&
+		!(request->flags & FI_READ) && !comp_peer_is_local(peer);
+	if (timed)
+		comp_timing_before_post(&ep->core->timing);
 	ret = comp_transmit_post(flow, request);
 	if (ret == -FI_EAGAIN) {
 		comp_core_progress(ep->core);
 		ret = comp_transmit_post(flow, request);
 	}
-	if (!ret && flow->pause == COMP_PAUSE_FULL)
+	if (!ret && should_fill(ep->core, flow))
 		fill_transport(ep->core, flow);
+	if (!ret && timed)
+		comp_timing_after_post(&ep->core->timing, request->iov->iov_len);
 	return ret;
 }
 

@@ -19,6 +19,8 @@ void comp_progress(struct comp_domain *domain)
 	struct comp_ep *ep;
 
 	domain->driver.polls++;
+	if (domain->core.timing.posted)
+		comp_timing_return(&domain->core.timing);
 	comp_core_progress(&domain->core);
 	LIST_FOREACH(ep, &domain->gpu_endpoints, gpu_entry)
 		comp_gpu_queue_serve(ep->gpu_queue);

@@ -5,26 +5,23 @@
 #include "base/clock.h"
 #include "base/hot.h"
 
-/* In bytes a nanosecond: 10 Gb/s, for a link that does not state its speed. */
-#define SPEED_GUESS 1.25
-#define BITS_PER_SECOND 8e9
+/* A link of one bit a second takes this many nanoseconds a byte. */
+#define PACE_OF_A_BIT 8e9
 
 #define MARK_INTERVAL (20 * COMP_MS)
 #define FIRST_MARKS 4
 #define REPORT_BYTES COMP_MB(1)
-/* A poll that took longer than this did some work. */
-#define IDLE_POLL_NS 4000
-/* Longer than comp itself takes between two polls. */
-#define ABSENCE_NS COMP_MS
+/* A poll, or a pause between two, that took longer than this did some work. */
+#define IDLE_NS (4 * COMP_US)
+/* Polls are timed for this long after a large packet. */
+#define TIMED_NS (10 * COMP_MS)
 /* After longer, the application may have been busy and not asleep. */
 #define SLEEP_MAX (50 * COMP_MS)
 
-void comp_link_init(struct comp_link *link, const struct comp_timing *timing, size_t bits,
-		    bool pinned)
+void comp_link_init(struct comp_link *link, size_t bits, bool pinned)
 {
-	*link = (struct comp_link){ .away = timing->away };
-	comp_policy_init(&link->policy, bits ? (double)bits / BITS_PER_SECOND : SPEED_GUESS,
-			 pinned);
+	*link = (struct comp_link){ 0 };
+	comp_policy_init(&link->policy, bits ? PACE_OF_A_BIT / (double)bits : 0, pinned);
 }
 
 bool comp_feedback_wants_mark(struct comp_link *link, int64_t now)
@@ -53,75 +50,73 @@ int64_t comp_feedback_stamp(struct comp_link *link, struct comp_hdr *hdr, size_t
 {
 	const struct comp_meter *meter = &link->meter;
 	int64_t now = link->marks || comp_feedback_measures(len) ? comp_now() : 0;
+	double pace;
 
 	hdr->timestamp = now ? comp_timestamp(now) | 1 : 0;
 	if (!meter->received)
 		return now;
 	hdr->received = (uint16_t)(meter->received / COMP_RECEIVED_UNIT);
-	if (meter->speed)
-		hdr->speed = (uint16_t)MIN(MAX(meter->speed * COMP_SPEED_SCALE + 0.5, 1),
-					   COMP_SPEED_MAX);
+	pace = comp_meter_pace(meter);
+	if (pace)
+		hdr->speed = (uint16_t)MIN(MAX(COMP_SPEED_SCALE / pace + 0.5, 1), COMP_SPEED_MAX);
 	if (comp_meter_is_tested(meter))
 		hdr->speed |= COMP_SPEED_TESTED;
-	if (comp_meter_is_behind(meter))
-		hdr->speed |= COMP_SPEED_BEHIND;
 	return now;
 }
 
 COMP_APART void comp_feedback_sent(struct comp_link *link, struct comp_timing *timing, size_t len,
-				   bool lent, int64_t stamped_at)
+				   int64_t stamped_at)
 {
-	timing->active_at = comp_now();
+	timing->large_at = comp_now();
+	timing->sending = true;
 	timing->idle_at = 0;
 	link->unreported += len;
-	link->fresh = len + (link->fresh_at == timing->polled_at ? link->fresh : 0);
-	link->fresh_at = timing->polled_at;
 	comp_policy_note_sent(&link->policy, len, stamped_at);
-	comp_costs_note_work(&timing->prices.host, lent ? COMP_WORK_RAW : COMP_WORK_CODED, len,
-			     timing->active_at - stamped_at);
+	comp_habits_note_work(&timing->habits, len, timing->large_at - stamped_at);
 }
 
-static void take_report(struct comp_link *link, const struct comp_timing *timing,
-			const struct comp_hdr *hdr, struct comp_arrival arrival, bool behind_data)
+static size_t in_flight(const struct comp_link *link, const struct comp_hdr *hdr)
 {
 	uint16_t sent = (uint16_t)(link->policy.sent / COMP_RECEIVED_UNIT);
-	struct comp_feedback feedback = {
-		.in_flight = (size_t)MAX((int16_t)(sent - hdr->received), 0) * COMP_RECEIVED_UNIT,
-		.speed = (double)(hdr->speed & COMP_SPEED_MAX) / COMP_SPEED_SCALE,
-		.tested = hdr->speed & COMP_SPEED_TESTED,
-		.behind = hdr->speed & COMP_SPEED_BEHIND,
-		.away = timing->away - link->away,
-		.stale = behind_data || !comp_arrival_is_prompt(arrival),
-	};
+
+	return (size_t)MAX((int16_t)(sent - hdr->received), 0) * COMP_RECEIVED_UNIT;
+}
+
+static void take_report(struct comp_link *link, const struct comp_hdr *hdr, int64_t now)
+{
+	unsigned int speed = hdr->speed & COMP_SPEED_MAX;
+	struct comp_report report = { .in_flight = in_flight(link, hdr),
+				      .pace = speed ? (double)COMP_SPEED_SCALE / speed : 0,
+				      .tested = hdr->speed & COMP_SPEED_TESTED };
 
 	link->acknowledged = hdr->received;
-	link->away = timing->away;
 	link->unreported = 0;
-	comp_policy_note_feedback(&link->policy, &feedback, arrival.at);
+	comp_policy_note_report(&link->policy, &report, now);
 }
 
 static COMP_APART void time_arrival(struct comp_link *link, struct comp_timing *timing,
 				    const struct comp_hdr *hdr, size_t len)
 {
-	bool measured = comp_feedback_measures(len);
-	struct comp_arrival arrival;
+	struct comp_arrival arrival = { comp_now(), COMP_UNKNOWN, timing->away,
+					*timing->codec_time };
 
-	arrival.at = comp_now();
-	arrival.doubt = timing->woken	  ? 0
-			: timing->idle_at ? arrival.at - timing->idle_at
-					  : COMP_UNKNOWN;
+	if (timing->woken || timing->idle_at)
+		arrival.doubt = timing->woken ? 0 : arrival.at - timing->idle_at;
 	if (hdr->received != link->acknowledged)
-		take_report(link, timing, hdr, arrival, measured);
-	if (measured) {
-		comp_meter_packet(&link->meter, arrival, hdr->timestamp, len,
-				  hdr->flags & COMP_FLAG_CODED);
-		timing->received += len;
-		/* Whatever else this poll brings came at no known time. */
-		timing->idle_at = 0;
-		timing->woken = false;
-	} else if (hdr->timestamp) {
-		comp_meter_mark(&link->meter, arrival, hdr->timestamp);
+		take_report(link, hdr, arrival.at);
+	if (!comp_feedback_measures(len)) {
+		if (hdr->timestamp)
+			comp_meter_mark(&link->meter, arrival, hdr->timestamp);
+		return;
 	}
+	comp_meter_packet(&link->meter, arrival, hdr->timestamp, len, hdr->flags & COMP_FLAG_CODED);
+	comp_habits_note_duplex(&timing->habits, len, timing->sending || in_flight(link, hdr));
+	if (timing->large_at)
+		comp_habits_note_work(&timing->habits, len, 0);
+	timing->large_at = arrival.at;
+	/* Whatever else this poll brings came at no known time. */
+	timing->idle_at = 0;
+	timing->woken = false;
 }
 
 void comp_feedback_arrived(struct comp_link *link, struct comp_timing *timing,
@@ -131,26 +126,66 @@ void comp_feedback_arrived(struct comp_link *link, struct comp_timing *timing,
 		time_arrival(link, timing, hdr, len);
 }
 
+static void note_absence(struct comp_timing *timing, int64_t now)
+{
+	int64_t gap = now - timing->left_at;
+
+	timing->away += gap > IDLE_NS && !timing->woken ? gap : 0;
+	timing->left_at = now;
+}
+
+COMP_APART void comp_timing_before_post(struct comp_timing *timing)
+{
+	int64_t now = comp_now();
+
+	if (timing->posted)
+		timing->posted_away += now - timing->left_at;
+	note_absence(timing, now);
+}
+
+COMP_APART void comp_timing_after_post(struct comp_timing *timing, size_t len)
+{
+	timing->posted += len;
+	timing->left_at = comp_now();
+}
+
+COMP_APART void comp_timing_return(struct comp_timing *timing)
+{
+	comp_timing_before_post(timing);
+	comp_habits_note_overlap(&timing->habits, timing->posted, timing->posted_away);
+	timing->posted = 0;
+	timing->posted_away = 0;
+}
+
 void comp_timing_begin(struct comp_timing *timing, int64_t now)
 {
 	timing->woken &= now - timing->polled_at < SLEEP_MAX;
-	if (timing->active_at && !timing->woken) {
-		int64_t away = now - MAX(timing->active_at, timing->polled_at);
-
-		timing->away += away > ABSENCE_NS ? away : 0;
-	}
 	timing->polled_at = now;
+	note_absence(timing, now);
 }
 
-/* A link may move a chunk when it is polled, and not when it is given it. */
-void comp_timing_end(struct comp_timing *timing, bool news, int64_t work, bool staging)
+/* A transport moves bytes when it is polled, as well as when it is given them. */
+void comp_timing_polled(struct comp_timing *timing, bool news, int64_t codec_time_before,
+			bool transfers_open)
 {
+	int64_t work;
+
 	if (!news)
 		timing->idle_at = timing->polled_at;
 	timing->woken = false;
-	if (work > IDLE_POLL_NS)
-		comp_costs_note_work(&timing->prices.host,
-				     staging ? COMP_WORK_CODED : COMP_WORK_RAW, timing->received,
-				     work);
-	timing->received = 0;
+	if (!timing->large_at)
+		return;
+	timing->sending &= transfers_open;
+	timing->left_at = comp_now();
+	work = timing->left_at - timing->polled_at - (*timing->codec_time - codec_time_before);
+	if (work > IDLE_NS)
+		comp_habits_note_work(&timing->habits, 0, work);
+	if (timing->left_at - timing->large_at > TIMED_NS)
+		timing->large_at = 0;
+}
+
+void comp_timing_worked(struct comp_timing *timing)
+{
+	timing->idle_at = 0;
+	timing->left_at = comp_now();
 }

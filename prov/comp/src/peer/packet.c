@@ -97,7 +97,6 @@ void comp_packet_send(struct comp_peer *peer, struct comp_packet *packet)
 	struct comp_conn *conn = peer->conn;
 	struct comp_hdr *hdr = packet->hdr;
 	size_t len = comp_tx_len(&packet->tx);
-	bool lent = !packet->staging;
 	int64_t stamped_at = 0;
 
 	if (peer->state != COMP_PEER_UP) {
@@ -114,7 +113,7 @@ void comp_packet_send(struct comp_peer *peer, struct comp_packet *packet)
 	count_sent(peer, packet, comp_tx_len(&packet->tx));
 	conn->transport->ops->send(conn, &packet->tx);
 	if (stamped_at && comp_feedback_measures(len))
-		comp_feedback_sent(&peer->link, peers->timing, len, lent, stamped_at);
+		comp_feedback_sent(&peer->link, peers->timing, len, stamped_at);
 }
 
 COMP_HOT void comp_packet_sent(struct comp_conn *conn, struct comp_tx *tx, int error)

@@ -71,14 +71,13 @@ struct comp_hdr {
 	uint32_t timestamp; /* 0 for none */
 	/* Feedback on the packets in the other direction. */
 	uint16_t received; /* in COMP_RECEIVED_UNITs, wrapping */
-	uint16_t speed;	   /* in units of 4 MB/s, or 0 if unknown; and two flags */
+	uint16_t speed;	   /* in units of 4 MB/s, or 0 if unknown; and a flag */
 };
 
 #define COMP_RECEIVED_UNIT 4096
 #define COMP_SPEED_SCALE 250
 #define COMP_SPEED_MAX 0x3fff
 #define COMP_SPEED_TESTED 0x4000
-#define COMP_SPEED_BEHIND 0x8000
 
 /* What a message costs in credit, beside its bytes. */
 #define COMP_MESSAGE_COST 192

@@ -95,7 +95,7 @@ static void begin(struct comp_peer *peer, struct comp_conn *conn)
 	assert(peer->state == COMP_PEER_IDLE && !peer->conn);
 	attach(comp_peer_hold(peer), conn);
 	comp_credit_open(&peer->credit, &peers->credit);
-	comp_link_init(&peer->link, peers->timing, pinned ? pinned : peers->link_bits, pinned);
+	comp_link_init(&peer->link, pinned ? pinned : peers->link_bits, pinned);
 }
 
 static void end(struct comp_peer *peer, int error, const void *data, size_t len)

@@ -23,6 +23,7 @@ struct comp_plan {
 	const struct comp_codec *codec;
 	size_t len;
 	struct comp_shape shape;
+	struct comp_hint *hint; /* for the calling thread alone; may be NULL */
 };
 
 static inline bool comp_chunk_is_raw(const struct comp_chunk *chunk)

@@ -13,8 +13,8 @@ static size_t run_codec(struct comp_coder *coder, const struct comp_plan *plan, 
 	size_t len;
 
 	comp_codec_state_set_level(pipeline->state, (int)coder->settings->zstd_level);
-	len = comp_codec_encode(plan->codec, pipeline->state, &plan->shape, plain, plan->len, coded,
-				plan->len - 1);
+	len = comp_codec_encode_hinted(plan->codec, pipeline->state, &plan->shape, plan->hint,
+				       plain, plan->len, coded, plan->len - 1);
 	*time = comp_now() - start;
 	pipeline->codec_time += *time;
 	comp_count_time(coder->counters, COMP_SENT, plan->codec->id, *time);

@@ -2,393 +2,321 @@
 /* Chooses how each chunk to one peer travels. docs/policy.md gives the reasoning. */
 #include "policy/policy.h"
 
-#include <sys/param.h>
+#include "policy/constants.h"
 
-/* Feedback is stale by about this much: a chunk arriving, one being decoded, one being sent. */
-#define FEEDBACK_LAG (512 * COMP_KIB)
-/* So that one long absence is soon forgotten. */
-#define AWAY_MAX 25e6
-#define HASTE_MAX 64
-#define HASTE_PER_MIB 0.05
+#define DEVICE_KIND COMP_KINDS
 
-/* The shares of time that learning may take: for raw probes, and for each codec's trials. */
-#define PROBE_COST 0.01
-#define TRIAL_COST 0.004
-#define PROBE_BYTES (2UL * 1024 * 1024)
-#define PROBE_INTERVAL_MIN (8 * COMP_MIB)
-#define PROBE_SLACK_MAX 2.5
-#define SAMPLE_INTERVAL 200e3
-#define SAMPLE_DELAY (4 * SAMPLE_INTERVAL)
-#define TRIAL_INTERVAL_MIN 5e6
-#define TRIAL_INTERVAL_MAX 250e6
-#define NEW_DATA_STEP 0.2
-/* A general codec may be this much faster on other data than it was on the last. */
-#define TRIAL_OPTIMISM 4
+static const enum comp_codec_id codecs[COMP_LEVELS] = { COMP_CODEC_NONE, COMP_CODEC_PACK,
+							COMP_CODEC_LZ4, COMP_CODEC_STRONG };
 
-/* Less than this is lost in the copy and the packets that the pipeline adds. */
-#define LEAST_GAIN 0.04
-/* Where the CPU is the limit the figures scatter by this, and each change of mind costs time. */
-#define COMEBACK_GAIN 0.12
-/* Sending costs more once packets queue, so a full link must be clearly worth it. */
-#define FULL_LINK_SURCHARGE 1.4
-/* Raw chunks cost more than the long runs that their cost is mostly measured on. */
-#define RAW_CHUNK_SURCHARGE 1.15
-#define MIXING_MARGIN 1.1
-/* On a full link, tcp was seen to take up to this share of an encoding's time. */
-#define INTERRUPT_SHARE_MAX 0.5
-/* A slower codec is considered only while the link takes this much longer than the CPU. */
-#define SLACK_MARGIN 1.5
-/* strong entropy-codes what pack leaves, which saves at least this share of it. */
-#define STRONG_EDGE 0.03
-#define CHUNK_MIN (32UL * 1024)
-/* Down to this length a packet was seen to delay a transfer by only a third of its cost. */
-#define CHEAP_CHUNK_MIN (128UL * 1024)
+/* One way to send the next bytes. */
+struct option {
+	enum comp_level level;
+	double fraction, encode;
+	size_t len;  /* of a chunk */
+	double wait; /* until the transfer is in place */
+};
 
-void comp_policy_init(struct comp_policy *policy, double speed, bool pinned)
+/* What one decision works from. */
+struct scene {
+	const struct comp_policy *policy;
+	const struct comp_habits *habits;
+	const struct comp_question *question;
+	double backlog; /* the time for which the link still has work */
+	float sampled;
+};
+
+void comp_policy_init(struct comp_policy *policy, double pace, bool pinned)
 {
-	*policy = (struct comp_policy){ .speed = speed, .pinned = pinned, .haste = 1 };
-	for (size_t i = 0; i < COMP_CODEC_COUNT; i++)
-		policy->fraction[i] = 1;
-}
-
-static double link_pace(const struct comp_policy *policy)
-{
-	return 1 / (policy->speed * policy->haste);
-}
-
-static double backlog_of(const struct comp_policy *policy, int64_t now)
-{
-	return (double)MAX(policy->dry_at - now, 0);
-}
-
-void comp_policy_age(struct comp_policy *policy, size_t wire_len)
-{
-	for (size_t i = 0; i < COMP_CODEC_COUNT; i++)
-		policy->fresh_for[i] -= (double)wire_len * link_pace(policy);
+	*policy = (struct comp_policy){ .link = pace ? pace : FIRST_LINK_PACE,
+					.pinned = pinned,
+					.back_off = 1 };
 }
 
 void comp_policy_note_sent(struct comp_policy *policy, size_t wire_len, int64_t now)
 {
-	double time = (double)wire_len * link_pace(policy);
-	double step = 1 + HASTE_PER_MIB * (double)wire_len / COMP_MIB;
-
 	policy->sent += wire_len;
-	policy->away *= COMP_HORIZON / (COMP_HORIZON + (double)wire_len);
-	policy->dry_at = MAX(policy->dry_at, now) + (int64_t)time;
-	comp_policy_age(policy, wire_len);
-	policy->haste = policy->behind ? MIN(policy->haste * step, HASTE_MAX)
-				       : MAX(policy->haste / step, 1);
+	policy->dry_at = MAX(policy->dry_at, now) + (int64_t)((double)wire_len * policy->link);
 }
 
-/* A queue in front of a busy receiver is no reason to give it more to decode. */
-void comp_policy_note_queue(struct comp_policy *policy, size_t len, int64_t now)
+/* Dead reckoning drifts, so it is held to what can still be in flight. */
+void comp_policy_note_report(struct comp_policy *policy, const struct comp_report *report,
+			     int64_t now)
 {
-	int64_t least = (int64_t)(((double)len - FEEDBACK_LAG) * link_pace(policy));
-
-	if (!policy->behind && least > 0)
-		policy->dry_at = MAX(policy->dry_at, now + least);
+	if (report->pace && !policy->pinned)
+		policy->link = report->pace;
+	policy->tested = report->tested;
+	policy->dry_at =
+		MIN(policy->dry_at, now + (int64_t)((double)report->in_flight * policy->link));
 }
 
-/* To the receiver our own absence looks like a slow link, so only what it cannot explain counts. */
-static double believable_speed(const struct comp_policy *policy, double reported)
+static size_t kind_of(float sampled, bool on_device)
 {
-	double bytes = MIN((double)policy->sent + 1, COMP_HORIZON);
-	double unexplained = 1 / reported - policy->away / bytes;
-
-	return MAX(reported, 1 / MAX(unexplained, 1 / policy->speed));
-}
-
-/* Dead reckoning drifts, so it is held between the least and the most that can be in flight. */
-void comp_policy_note_feedback(struct comp_policy *policy, const struct comp_feedback *feedback,
-			       int64_t now)
-{
-	policy->away = MIN(policy->away + (double)feedback->away, AWAY_MAX);
-	if (feedback->speed && !policy->pinned)
-		policy->speed = believable_speed(policy, feedback->speed);
-	if (feedback->tested)
-		policy->tested_at = MAX(policy->tested_at, policy->sent);
-	policy->behind = feedback->behind && !policy->pinned;
-	policy->dry_at = MIN(policy->dry_at,
-			     now + (int64_t)((double)feedback->in_flight * link_pace(policy)));
-	if (!feedback->stale)
-		comp_policy_note_queue(policy, feedback->in_flight, now);
-}
-
-/* Counted as encoding, that time would make a full link seem to call for still more raw data. */
-int64_t comp_policy_interrupted(const struct comp_policy *policy, const struct comp_costs *costs,
-				int64_t start, int64_t time)
-{
-	double share = MIN(costs->send.pace / link_pace(policy), INTERRUPT_SHARE_MAX);
-
-	return (int64_t)(MIN(backlog_of(policy, start), (double)time) * share);
-}
-
-/* Returns how long pack's fraction holds: not at all if it is a bad patch in better data. */
-static double note_usual(struct comp_policy *policy, size_t len)
-{
-	double change = policy->fraction[COMP_CODEC_PACK] - policy->usual_fraction;
-
-	if (!policy->usual_fraction) {
-		policy->usual_fraction = change;
-		return SAMPLE_INTERVAL;
-	}
-	policy->usual_fraction += change * (double)len / ((double)len + COMP_HORIZON);
-	return change > NEW_DATA_STEP ? 0 : SAMPLE_INTERVAL;
-}
-
-void comp_policy_note_fraction(struct comp_policy *policy, enum comp_codec_id codec, size_t len,
-			       size_t coded_len, int64_t delay)
-{
-	double change = (double)coded_len / (double)len - policy->fraction[codec];
-	double interval =
-		MIN(MAX((double)delay / TRIAL_COST, TRIAL_INTERVAL_MIN), TRIAL_INTERVAL_MAX);
-	/* Chunks of one kind of data scatter; a step this large is another kind. */
-	bool is_news =
-		policy->fraction[codec] == 1 || change > NEW_DATA_STEP || change < -NEW_DATA_STEP;
-
-	policy->fraction[codec] += is_news ? change : change / 8;
-	policy->fresh_for[codec] = codec == COMP_CODEC_PACK ? note_usual(policy, len) : interval;
-}
-
-/* The time that a plain byte of a long flow takes with one codec. */
-struct flow {
-	double cpu;   /* the sender's, when every chunk is coded */
-	double coded; /* when every chunk is coded */
-	double mixed; /* when as many are as the link's work leaves time for */
-};
-
-static struct flow flow_of(const struct comp_policy *policy, const struct comp_costs *costs,
-			   enum comp_codec_id codec, double fraction)
-{
-	double link = link_pace(policy), saved = 1 - fraction;
-	double encode = comp_encode_cost(costs, codec) / costs->threads +
-			COMP_PACKET_COST / 2 / COMP_CHUNK_MAX;
-	double raw = MAX(costs->send.pace * FULL_LINK_SURCHARGE,
-			 costs->send_raw.pace * RAW_CHUNK_SURCHARGE);
-	double spare = MAX(link - raw, 0);
-	double share = MIN(spare / (encode + spare * saved), 1);
-	double cpu = encode + costs->send.pace * fraction;
-
-	return (struct flow){ cpu, MAX(cpu, link * fraction), link * (1 - share * saved) };
-}
-
-static bool is_fresh(const struct comp_policy *policy, enum comp_codec_id codec)
-{
-	return codec == COMP_CODEC_PACK || policy->fresh_for[codec] > 0;
-}
-
-/* Averages over different chunks scatter by more than strong's edge, so that is taken as given. */
-static double fraction_of(const struct comp_policy *policy, enum comp_codec_id codec)
-{
-	double own = is_fresh(policy, codec) ? policy->fraction[codec] : 1;
-	double packed = policy->fraction[COMP_CODEC_PACK];
-
-	if (codec == COMP_CODEC_STRONG && packed < 1 - LEAST_GAIN)
-		return MIN(own, packed * (1 - STRONG_EDGE));
-	return own;
-}
-
-static struct flow present_flow(const struct comp_policy *policy, const struct comp_costs *costs,
-				enum comp_codec_id codec)
-{
-	return flow_of(policy, costs, codec, fraction_of(policy, codec));
-}
-
-/* Whether raw data alone takes all of the sender's time, so that the link may be faster still. */
-static bool is_cpu_bound(const struct comp_policy *policy, const struct comp_costs *costs)
-{
-	return link_pace(policy) < costs->send_raw.pace * FULL_LINK_SURCHARGE;
-}
-
-static bool beats_raw(const struct comp_policy *policy, const struct comp_costs *costs, double pace)
-{
-	bool is_comeback = costs->unused && is_cpu_bound(policy, costs);
-
-	return pace < link_pace(policy) * (1 - (is_comeback ? COMEBACK_GAIN : LEAST_GAIN));
-}
-
-static bool flow_pays(const struct comp_policy *policy, const struct comp_costs *costs,
-		      struct flow flow)
-{
-	return beats_raw(policy, costs, MIN(flow.coded, flow.mixed));
-}
-
-bool comp_policy_would_pay(const struct comp_policy *policy, const struct comp_costs *costs,
-			   double fraction)
-{
-	return flow_pays(policy, costs, flow_of(policy, costs, COMP_CODEC_PACK, fraction));
-}
-
-bool comp_policy_pays(const struct comp_policy *policy, const struct comp_costs *costs)
-{
-	for (enum comp_codec_id id = 0; id < COMP_CODEC_COUNT; id++) {
-		if (comp_encode_cost(costs, id) &&
-		    flow_pays(policy, costs, present_flow(policy, costs, id)))
-			return true;
-	}
-	return false;
-}
-
-/* Early probes come sooner than their cost allows, since the first figures are the worst. */
-static bool is_probe_due(const struct comp_policy *policy, const struct comp_costs *costs)
-{
-	/* A probe outlasts many chunks, so the latest one does not say what it costs. */
-	double fraction = policy->usual_fraction ? policy->usual_fraction : 1;
-	struct flow flow = flow_of(policy, costs, COMP_CODEC_PACK, fraction);
-	double lost = PROBE_BYTES * (link_pace(policy) - flow.coded);
-	double affordable = lost / PROBE_COST / flow.coded * fraction;
-	double interval = MAX(MIN(affordable, 3 * (double)policy->tested_at), PROBE_INTERVAL_MIN);
-
-	/* No link is too fast for packing that saves more CPU than it costs. */
-	if (policy->pinned || flow.cpu < costs->send.pace)
-		return false;
-	/* Packets that arrive far more slowly than they are made have measured the link already. */
-	return flow.coded < flow.cpu * PROBE_SLACK_MAX &&
-	       (double)policy->sent > (double)policy->tested_at + interval;
-}
-
-bool comp_policy_is_probing(struct comp_policy *policy, const struct comp_costs *costs)
-{
-	if (!policy->probe_left && is_probe_due(policy, costs)) {
-		policy->probe_left = PROBE_BYTES;
-		policy->tested_at = policy->sent + PROBE_BYTES;
-	}
-	return policy->probe_left;
-}
-
-void comp_policy_note_probe(struct comp_policy *policy, size_t len)
-{
-	policy->probe_left -= MIN(len, policy->probe_left);
-}
-
-/* Where the CPU is the limit, a sample holds up the link and can win little. */
-bool comp_policy_wants_sample(const struct comp_policy *policy, const struct comp_costs *costs)
-{
-	double delay = is_cpu_bound(policy, costs) ? SAMPLE_DELAY : 0;
-
-	return policy->fresh_for[COMP_CODEC_PACK] + delay <= 0 &&
-	       comp_policy_would_pay(policy, costs, 0);
-}
-
-enum comp_codec_id comp_policy_trial(const struct comp_policy *policy,
-				     const struct comp_costs *costs)
-{
-	for (enum comp_codec_id id = COMP_CODEC_PACK + 1; id < COMP_CODEC_COUNT; id++) {
-		double cost = comp_encode_cost(costs, id);
-
-		if (cost && policy->fresh_for[id] <= 0 && cost < link_pace(policy) * TRIAL_OPTIMISM)
-			return id;
-	}
-	return COMP_CODEC_NONE;
-}
-
-/* What the packets of a transfer add to its time if its chunks of len are halved. */
-static double cost_of_halving(size_t len, size_t size)
-{
-	double each = len / 2 < CHEAP_CHUNK_MIN ? COMP_PACKET_COST : COMP_PACKET_COST / 3;
-
-	return each * (double)size / (double)len;
+	return on_device ? DEVICE_KIND : MIN((size_t)(sampled * COMP_KINDS), COMP_KINDS - 1);
 }
 
 /*
- * The first chunk's encoding and the last one's decoding overlap nothing, so a transfer that finds
- * the link idle wants small chunks, until their packets cost as much as that saves. A backlog of
- * its own making hides nothing at its end.
+ * The first chunk's encoding and the last one's decoding overlap nothing, so a lone transfer wants
+ * short chunks at its ends, until their packets cost as much as that saves.
  */
-size_t comp_policy_chunk_len(const struct comp_policy *policy, const struct comp_costs *costs,
-			     size_t done, size_t size, int64_t now)
+static size_t chunk_len(const struct scene *scene, double encode, double backlog)
 {
-	double encode = comp_encode_cost(costs, COMP_CODEC_PACK);
-	double exposed = encode + comp_decode_cost(costs, COMP_CODEC_PACK);
-	double earlier = backlog_of(policy, now) - (double)done * link_pace(policy);
+	const struct comp_question *question = scene->question;
+	double coding = encode * (1 + DECODE_SHARE);
 	size_t len = COMP_CHUNK_MAX;
 
-	if (size > len && earlier < encode * (double)len) {
-		while (len > CHUNK_MIN && exposed * (double)len / 2 > cost_of_halving(len, size))
-			len /= 2;
-	}
-	return len;
+	if (question->chunk_len)
+		return MIN(question->left, question->chunk_len);
+	while (question->alone && len > CHUNK_MIN &&
+	       (encode * (double)len > backlog || 2 * len > question->left) &&
+	       coding * (double)len / 2 > PACKET_TIME * (double)question->size / (double)len)
+		len /= 2;
+	return MIN(question->left, len);
 }
 
-/* The codec for every chunk of a flow, if raw ones between them would add too little. */
-static enum comp_codec_id steady_codec(const struct comp_policy *policy,
-				       const struct comp_costs *costs)
+/* The transfer takes as long as the busier of the link and the CPU, and its ends. */
+static double wait_with(const struct scene *scene, const struct option *option)
 {
-	enum comp_codec_id cheapest = COMP_CODEC_PACK;
-	struct flow flow = present_flow(policy, costs, cheapest);
+	const struct comp_habits *habits = scene->habits;
+	double left = (double)scene->question->left, len = (double)option->len;
+	double last = scene->question->alone ? (double)chunk_len(scene, option->encode, 0) * left /
+						       (double)scene->question->size
+					     : 0;
+	double wire = scene->policy->link * option->fraction,
+	       decode = option->encode * DECODE_SHARE;
+	double transport = MIN(habits->transport.pace * (1 + habits->duplex), scene->policy->link);
+	double cpu = (option->encode + habits->duplex * decode) / habits->threads +
+		     transport * option->fraction;
 
-	if (comp_encode_cost(costs, COMP_CODEC_LZ4) &&
-	    present_flow(policy, costs, COMP_CODEC_LZ4).cpu < flow.cpu) {
-		cheapest = COMP_CODEC_LZ4;
-		flow = present_flow(policy, costs, cheapest);
-	}
-	if (beats_raw(policy, costs, flow.coded) && flow.coded < flow.mixed * MIXING_MARGIN)
-		return cheapest;
-	return COMP_CODEC_NONE;
+	/* Time on the link that the application spends computing is free, but a codec's never is.
+	 */
+	if (scene->question->data && comp_habits_overlap(habits))
+		return (MAX(wire - habits->hidden, 0) + 2 * (option->encode + decode)) * left;
+	return MAX(MAX(scene->backlog, option->encode * len) + wire * left, cpu * left) +
+	       decode * last + CPU_WEIGHT * option->encode * left;
 }
 
-static bool has_slack(const struct comp_policy *policy, const struct comp_costs *costs,
-		      enum comp_codec_id codec)
+static struct option weigh(const struct scene *scene, enum comp_level level, double fraction,
+			   double encode)
 {
-	return link_pace(policy) * fraction_of(policy, codec) >
-	       present_flow(policy, costs, codec).cpu * SLACK_MARGIN;
+	struct option option = { level, MIN(fraction, 1), encode,
+				 chunk_len(scene, encode, scene->backlog), 0 };
+
+	option.wait = wait_with(scene, &option);
+	return option;
 }
 
-static bool may_step(const struct comp_policy *policy, const struct comp_costs *costs,
-		     enum comp_codec_id from, enum comp_codec_id to)
+static double pack_pace(const struct scene *scene)
 {
-	if (!comp_encode_cost(costs, to) ||
-	    !flow_pays(policy, costs, present_flow(policy, costs, to)))
-		return false;
-	return from == COMP_CODEC_NONE || has_slack(policy, costs, from);
+	return scene->question->data ? scene->habits->pack.pace : scene->habits->device_pack.pace;
 }
 
-/* The codec that next saves the most bytes for its extra time, or `from` if none is worth it. */
-static enum comp_codec_id step_up(const struct comp_policy *policy, const struct comp_costs *costs,
-				  enum comp_codec_id from)
+/*
+ * A level that has not run on this kind of data is guessed at. strong entropy-codes what pack leaves,
+ * so it is taken to be a little better, even where figures from different chunks say otherwise.
+ */
+static struct option option_for(const struct scene *scene, enum comp_level level)
 {
-	enum comp_codec_id best = from;
-	double best_yield = 0;
+	bool on_device = !scene->question->data;
+	const struct comp_result *results = scene->policy->results[kind_of(scene->sampled, on_device)];
+	double packed = on_device ? 0 : scene->sampled, fraction = results[level].fraction;
 
-	for (enum comp_codec_id id = 0; id < COMP_CODEC_COUNT; id++) {
-		double saved = fraction_of(policy, from) - fraction_of(policy, id);
-		double extra = comp_encode_cost(costs, id) - comp_encode_cost(costs, from);
-		double yield = saved / MAX(extra, 1e-3);
+	if (results[COMP_PACK].fraction)
+		packed = results[COMP_PACK].fraction;
+	if (level == COMP_PACK)
+		return weigh(scene, level, packed, pack_pace(scene));
+	if (!fraction)
+		fraction = level == COMP_STRONG ? packed * FIRST_GAIN : 1;
+	if (level == COMP_STRONG && fraction < 1 - LEAST_GAIN)
+		fraction = MIN(fraction, packed * (1 - LEAST_GAIN));
+	return weigh(scene, level, fraction, results[level].pace ? results[level].pace : FIRST_SLOW_PACE);
+}
 
-		if (saved > 0.02 * fraction_of(policy, from) && yield > best_yield &&
-		    may_step(policy, costs, from, id)) {
-			best = id;
-			best_yield = yield;
-		}
+static bool beats(const struct scene *scene, const struct option *option, const struct option *raw)
+{
+	return option->wait <
+	       raw->wait - LEAST_GAIN * scene->policy->link * (double)scene->question->left;
+}
+
+static struct option best_option(const struct scene *scene, const struct option *raw)
+{
+	enum comp_level top = scene->question->data ? COMP_STRONG : COMP_PACK;
+	struct option best = *raw;
+
+	for (enum comp_level level = COMP_PACK; level <= top; level++) {
+		struct option option = option_for(scene, level);
+
+		if (option.wait < best.wait && beats(scene, &option, raw))
+			best = option;
 	}
 	return best;
 }
 
-/* How long a plain byte takes to arrive, if the link's backlog hides `cover` of its encoding. */
-static double latency_of(const struct comp_policy *policy, const struct comp_costs *costs,
-			 enum comp_codec_id codec, double cover)
+static void take_sample(struct scene *scene)
 {
-	return MAX(comp_encode_cost(costs, codec) - cover, 0) +
-	       fraction_of(policy, codec) * link_pace(policy) + comp_decode_cost(costs, codec);
+	size_t len = MIN(scene->question->run, COMP_CHUNK_MAX);
+
+	scene->sampled = 1;
+	if (scene->question->data && len > COMP_EAGER_MAX)
+		scene->sampled =
+			(float)MAX(comp_pack_estimate(scene->question->data, len), 1) / (float)len;
 }
 
-enum comp_codec_id comp_policy_codec(const struct comp_policy *policy,
-				     const struct comp_costs *costs, size_t len, size_t size,
-				     int64_t now)
+/* The time that trying a level would lose, or 0 if it could teach nothing. */
+static double price_of_trying(const struct scene *scene, const struct option *best,
+			      enum comp_level level)
 {
-	double cover = backlog_of(policy, now) / (double)len;
-	bool flowing = size > COMP_CHUNK_MAX ||
-		       (double)(now - policy->dry_at) < link_pace(policy) * (double)len / 2;
-	enum comp_codec_id codec = flowing ? steady_codec(policy, costs) : COMP_CODEC_NONE, next;
+	const struct comp_question *question = scene->question;
+	double link = scene->policy->link, encode;
 
-	while ((next = step_up(policy, costs, codec)) != codec) {
-		/* A slower codec must leave enough behind for the quicker one to carry on. */
-		double needed = comp_encode_cost(costs, next) + 2 * comp_encode_cost(costs, codec);
+	if (level == best->level)
+		return 0;
+	if (level == COMP_RAW)
+		return scene->policy->tested || scene->policy->pinned
+			       ? 0
+			       : link * (1 - best->fraction) * (double)MIN(question->size, RAW_RUN);
+	if (!question->data)
+		return level == COMP_PACK ? PACKET_TIME : 0;
+	encode = level == COMP_PACK ? pack_pace(scene) : FIRST_SLOW_PACE;
+	if (question->run <= COMP_EAGER_MAX || (level != COMP_PACK && encode > 4 * link))
+		return 0;
+	return PACKET_TIME + encode * (double)MIN(question->run, TRY_LEN);
+}
 
-		if (cover < needed && latency_of(policy, costs, next, cover) >=
-					      latency_of(policy, costs, codec, cover))
-			break;
-		codec = next;
+/* The other levels take turns. Returns one that can be afforded now, or COMP_LEVELS. */
+static enum comp_level level_to_try(struct comp_policy *policy, const struct scene *scene,
+				    const struct option *best)
+{
+	for (int i = 0; i < COMP_LEVELS; i++) {
+		enum comp_level level = policy->next_try;
+		double price = price_of_trying(scene, best, level);
+		bool too_late = level == COMP_RAW &&
+				scene->question->left < MIN(scene->question->size, RAW_RUN);
+
+		if (price && (price > policy->savings || too_late))
+			return COMP_LEVELS;
+		policy->next_try = (level + 1) % COMP_LEVELS;
+		if (price) {
+			policy->savings = 0;
+			if (best->level == COMP_RAW)
+				policy->back_off = MIN(2 * policy->back_off, BACK_OFF_MAX);
+			return level;
+		}
 	}
-	return codec;
+	return COMP_LEVELS;
+}
+
+static struct comp_decision try_level(struct scene *scene, enum comp_level level)
+{
+	const struct comp_question *question = scene->question;
+
+	if (level == COMP_RAW)
+		return (struct comp_decision){ .len = MIN(question->left, RAW_RUN),
+					       .reason = COMP_RAW_PROBING };
+	if (!scene->sampled)
+		take_sample(scene);
+	/* Only a kernel can look at device memory, so there the chunk is a real one. */
+	return (struct comp_decision){
+		.codec = codecs[level],
+		.len = question->data ? MIN(question->run, TRY_LEN)
+				      : MIN(question->left, chunk_len(scene, 0, 0)),
+		.trial = question->data,
+		.sampled = scene->sampled,
+	};
+}
+
+/* One bad patch in better data costs only a chunk. */
+static struct comp_decision go_raw(struct comp_policy *policy, const struct scene *scene,
+				   bool hopeless)
+{
+	bool lasting = policy->last == COMP_RAW || hopeless;
+
+	if (hopeless)
+		policy->last_reason = COMP_RAW_LINK_TOO_FAST;
+	else if (scene->sampled)
+		policy->last_reason = option_for(scene, COMP_PACK).fraction > 1 - 2 * LEAST_GAIN
+					      ? COMP_RAW_INCOMPRESSIBLE
+					      : COMP_RAW_LINK_TOO_FAST;
+	if (scene->sampled && lasting)
+		policy->sample_pause = SAMPLE_PAUSE * policy->back_off;
+	return (struct comp_decision){
+		.len = MIN(scene->question->left, lasting ? RAW_RUN : COMP_CHUNK_MAX),
+		.reason = policy->last_reason,
+		.lasting = lasting,
+	};
+}
+
+static void account(struct comp_policy *policy, struct comp_habits *habits, enum comp_level level,
+		    size_t len)
+{
+	double time = policy->link * (double)len;
+
+	policy->savings += time * TRY_SHARE / policy->back_off;
+	policy->sample_pause -= time;
+	policy->last = level;
+	if (level != COMP_RAW) {
+		policy->back_off = 1;
+		return;
+	}
+	comp_average_age(&habits->pack, (double)len);
+	comp_average_age(&habits->device_pack, (double)len);
+}
+
+struct comp_decision comp_policy_choose(struct comp_policy *policy, struct comp_habits *habits,
+					const struct comp_question *question)
+{
+	struct scene scene = { policy, habits, question,
+			       (double)MAX(policy->dry_at - question->now, 0), 0 };
+	struct option raw = weigh(&scene, COMP_RAW, 1, 0), best = raw;
+	struct option ideal = weigh(&scene, COMP_PACK, 0, pack_pace(&scene));
+	bool hopeless = !beats(&scene, &ideal, &raw);
+	struct comp_decision decision;
+	enum comp_level level;
+
+	/* Data is not even looked at where no ratio would pay. */
+	if (!hopeless && policy->sample_pause <= 0) {
+		take_sample(&scene);
+		best = best_option(&scene, &raw);
+	}
+	level = level_to_try(policy, &scene, &best);
+	if (level != COMP_LEVELS)
+		return try_level(&scene, level);
+	if (best.level == COMP_RAW)
+		decision = go_raw(policy, &scene, hopeless);
+	else
+		decision = (struct comp_decision){ .codec = codecs[best.level],
+						   .len = best.len,
+						   .sampled = scene.sampled };
+	account(policy, habits, best.level, decision.len);
+	return decision;
+}
+
+static void blend(float *figure, double news, double len)
+{
+	*figure = (float)(*figure ? *figure + (news - *figure) * len / (len + COMP_CHUNK_MAX) : news);
+}
+
+/* grid runs where the policy chose pack. A codec that it did not choose comes with no sample. */
+void comp_policy_observe(struct comp_policy *policy, struct comp_habits *habits,
+			 const struct comp_outcome *outcome)
+{
+	double len = (double)outcome->len, pace = (double)outcome->time / len;
+	enum comp_level level = COMP_STRONG;
+	struct comp_result *result;
+
+	if (!outcome->sampled || outcome->len <= COMP_EAGER_MAX)
+		return;
+	while (level > COMP_PACK && codecs[level] != outcome->codec)
+		level--;
+	result = &policy->results[kind_of(outcome->sampled, outcome->by != COMP_BY_CPU)][level];
+	blend(&result->fraction, (double)outcome->coded_len / len, len);
+	if (outcome->by != COMP_BY_CPU)
+		comp_average_add(
+			&habits->device_pack, len,
+			len * (outcome->by == COMP_BY_KERNEL ? KERNEL_PACE : habits->pack.pace));
+	else if (level != COMP_PACK)
+		blend(&result->pace, result->pace ? MIN(pace, 2 * result->pace) : pace, len);
+	/* Giving up is quick, and says nothing of what compressing costs. */
+	else if (outcome->coded_len < outcome->len)
+		comp_average_add(&habits->pack, len, (double)outcome->time);
 }

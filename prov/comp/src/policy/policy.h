@@ -1,79 +1,115 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Chooses how each chunk to one peer travels. It works on figures alone, with no clock and no I/O.
- * Times are nanoseconds, speeds are bytes a nanosecond, and paces are nanoseconds a byte.
- *
- * The main idea: track how long the link still has work for, and spend that time, and no more,
- * on compressing. The link then never waits for a codec, and the CPU never waits for the link.
+ * Chooses how each chunk to one peer travels, so that the application waits least. It works on
+ * figures alone, with no clock and no I/O. Times are nanoseconds, and paces are nanoseconds a byte.
  */
 #ifndef COMP_POLICY_H
 #define COMP_POLICY_H
 
-#include "policy/costs.h"
+#include "policy/average.h"
+#include "stats/counters.h"
+
+/* Data is judged apart by what a sample says of it. Device memory is one more kind. */
+#define COMP_KINDS 16
+
+enum comp_level {
+	COMP_RAW,
+	COMP_PACK,
+	COMP_LZ4,
+	COMP_STRONG,
+	COMP_LEVELS
+};
+
+/* How a process spends its time. One serves all its peers. */
+struct comp_habits {
+	struct comp_average pack, device_pack; /* encoding */
+	struct comp_average transport;	       /* CPU, for each byte sent or received */
+	size_t work_len;		       /* too little yet to be a sample of that */
+	int64_t work_time;
+	double threads; /* that share the encoding; 1 if the caller does it */
+	double duplex;	/* the share of sending during which data comes in too */
+	/* The pace at which the application computes between posting and polling. */
+	double hidden, last_hidden;
+};
+
+/* What a level has made of one kind of data. Both are 0 until it has run. */
+struct comp_result {
+	float fraction; /* coded over plain length */
+	float pace;	/* of encoding */
+};
 
 struct comp_policy {
-	double speed; /* of the link */
-	bool pinned;
-	/* How much faster than it is we take the link to be, while the receiver cannot keep up. */
-	double haste;
-	bool behind;
-
+	double link; /* the receiver's wait for a byte */
+	bool pinned, tested;
 	int64_t dry_at; /* when the link will have sent all that it was given */
 	uint64_t sent;
-	uint64_t tested_at; /* what sent was when the speed was last put to the test */
-	double away;	    /* recent, fading over COMP_HORIZON bytes */
-	size_t probe_left;
+	struct comp_result results[COMP_KINDS + 1][COMP_LEVELS];
+	enum comp_level last;
+	enum comp_reason last_reason;
+	double sample_pause;
 
-	/* Coded over plain length, and the link time for which that is still news. */
-	double fraction[COMP_CODEC_COUNT];
-	double fresh_for[COMP_CODEC_COUNT];
-	double usual_fraction; /* pack's, over COMP_HORIZON bytes; 0 until there is one */
+	double savings; /* of time, to spend on trying other levels */
+	double back_off;
+	enum comp_level next_try;
 };
 
-struct comp_feedback {
-	size_t in_flight; /* bytes sent that the receiver had not seen */
-	double speed;	  /* 0 if it does not know */
-	bool tested, behind;
-	int64_t away; /* for which the sender has left transfers standing since the last one */
-	bool stale;   /* it waited somewhere itself, so less may be in flight by now */
+/* A transfer that has bytes to send. */
+struct comp_question {
+	const char *data; /* the next of them; NULL in device memory */
+	size_t run;	  /* how many lie there in one piece */
+	size_t left, size;
+	size_t chunk_len; /* that the user insists on, or 0 */
+	bool alone;	  /* no other transfer to the peer is open */
+	int64_t now;
 };
 
-/* speed is a first guess, or final if pinned. */
-void comp_policy_init(struct comp_policy *policy, double speed, bool pinned);
+struct comp_decision {
+	enum comp_codec_id codec;
+	size_t len;
+	enum comp_reason reason;
+	bool trial;    /* run the codec only to observe it, and ask again */
+	bool lasting;  /* raw, and not just for this chunk */
+	float sampled; /* the share of the data that pack should leave; 0 if nobody looked */
+};
+
+/* What a codec made of a chunk. */
+struct comp_outcome {
+	enum comp_codec_id codec;
+	float sampled;	       /* from the decision */
+	size_t len, coded_len; /* the same, if it gave up */
+	enum {
+		COMP_BY_CPU,
+		COMP_BY_KERNEL,
+		COMP_BY_CPU_FOR_DEVICE
+	} by;
+	int64_t time;
+};
+
+/* What the receiver says. */
+struct comp_report {
+	size_t in_flight; /* bytes sent that it had not seen */
+	double pace;	  /* 0 if it does not know */
+	bool tested;
+};
+
+void comp_habits_init(struct comp_habits *habits);
+/* The transport took this much CPU time over len bytes. Either may be 0. */
+void comp_habits_note_work(struct comp_habits *habits, size_t len, int64_t time);
+/* A packet has arrived, which left its sender while data went the other way, or not. */
+void comp_habits_note_duplex(struct comp_habits *habits, size_t len, bool simultaneous);
+/* The application posted len bytes, and then stayed away for time before it polled. */
+void comp_habits_note_overlap(struct comp_habits *habits, size_t len, int64_t time);
+/* Whether a send had better be coded whole when it is posted, so that it moves meanwhile. */
+bool comp_habits_overlap(const struct comp_habits *habits);
+
+/* pace is the link's as a first guess, or 0; or final, if pinned. */
+void comp_policy_init(struct comp_policy *policy, double pace, bool pinned);
+struct comp_decision comp_policy_choose(struct comp_policy *policy, struct comp_habits *habits,
+					const struct comp_question *question);
+void comp_policy_observe(struct comp_policy *policy, struct comp_habits *habits,
+			 const struct comp_outcome *outcome);
 void comp_policy_note_sent(struct comp_policy *policy, size_t wire_len, int64_t now);
-/* In place of that, for a packet too small for the receiver to measure. */
-void comp_policy_age(struct comp_policy *policy, size_t wire_len);
-void comp_policy_note_feedback(struct comp_policy *policy, const struct comp_feedback *feedback,
-			       int64_t now);
-/* The provider below has not finished with this many bytes. */
-void comp_policy_note_queue(struct comp_policy *policy, size_t len, int64_t now);
-/* How much of the time from `start` the kernel took, to send what the link had queued. */
-int64_t comp_policy_interrupted(const struct comp_policy *policy, const struct comp_costs *costs,
-				int64_t start, int64_t time);
-/* From a sample or from a whole chunk, whose coding kept the link waiting for `delay`. */
-void comp_policy_note_fraction(struct comp_policy *policy, enum comp_codec_id codec, size_t len,
-			       size_t coded_len, int64_t delay);
-
-/* Whether data is to go raw now, to learn whether the link is faster than it seems. */
-bool comp_policy_is_probing(struct comp_policy *policy, const struct comp_costs *costs);
-void comp_policy_note_probe(struct comp_policy *policy, size_t len);
-/* Whether an estimate of what pack would do is due, and could change the choice. */
-bool comp_policy_wants_sample(const struct comp_policy *policy, const struct comp_costs *costs);
-/* A codec that can be judged only by running it, and is due for that; or COMP_CODEC_NONE. */
-enum comp_codec_id comp_policy_trial(const struct comp_policy *policy,
-				     const struct comp_costs *costs);
-
-/* Whether data that pack shrinks to fraction is worth the chunk pipeline on this link. */
-bool comp_policy_would_pay(const struct comp_policy *policy, const struct comp_costs *costs,
-			   double fraction);
-/* The same for the present data and any codec. */
-bool comp_policy_pays(const struct comp_policy *policy, const struct comp_costs *costs);
-/* The chunk length for a transfer of size that has the link to itself, after `done` of it. */
-size_t comp_policy_chunk_len(const struct comp_policy *policy, const struct comp_costs *costs,
-			     size_t done, size_t size, int64_t now);
-/* For the next len bytes of a transfer of size. */
-enum comp_codec_id comp_policy_codec(const struct comp_policy *policy,
-				     const struct comp_costs *costs, size_t len, size_t size,
-				     int64_t now);
+void comp_policy_note_report(struct comp_policy *policy, const struct comp_report *report,
+			     int64_t now);
 
 #endif /* COMP_POLICY_H */

@@ -124,6 +124,7 @@ struct comp_flow {
 	/* tx_chunks.c writes these. */
 	STAILQ_HEAD(, comp_encode) encodes;
 	size_t encode_count;
+	struct comp_hint hint;
 	size_t chunks; /* that the transport has */
 
 	/* For closing. */

@@ -15,7 +15,7 @@ static struct comp_plan plan_of(enum comp_codec_id codec, size_t len)
 
 static struct comp_step raw_step(size_t len, enum comp_reason reason)
 {
-	return (struct comp_step){ plan_of(COMP_CODEC_NONE, len), reason, true };
+	return (struct comp_step){ plan_of(COMP_CODEC_NONE, len), reason, true, 0 };
 }
 
 static size_t chunk_len_of(const struct comp_settings *settings)
@@ -44,25 +44,15 @@ static bool is_alone(const struct comp_op *op)
 	       !TAILQ_NEXT(op, flow_entry);
 }
 
-/* Only a packet that has outlasted a poll is known to be waiting. */
-static size_t held_by_transport(const struct comp_peer *peer)
-{
-	size_t fresh = peer->link.fresh_at == peer->peers->timing->polled_at ? peer->link.fresh : 0;
-
-	return peer->traffic.bytes - MIN(fresh, peer->traffic.bytes);
-}
-
-static void run_trial(struct comp_op *op, const struct comp_decision *decision,
-		      struct comp_question *question)
+static void run_trial(struct comp_op *op, const struct comp_decision *decision, const void *data)
 {
 	struct comp_plan plan = plan_of(decision->codec, decision->len);
-	struct comp_outcome outcome = { .codec = decision->codec, .len = decision->len };
+	struct comp_outcome outcome = { .codec = decision->codec,
+					.sampled = decision->sampled,
+					.len = decision->len };
 
-	outcome.coded_len =
-		comp_encode_trial(&op->proto->coder, &plan, question->data, &outcome.time);
-	question->now = outcome.now = comp_now();
-	question->after_trial = true;
-	comp_policy_observe(&op->flow->peer.link.policy, &op->proto->peers.timing->prices,
+	outcome.coded_len = comp_encode_trial(&op->proto->coder, &plan, data, &outcome.time);
+	comp_policy_observe(&op->flow->peer.link.policy, &op->proto->peers.timing->habits,
 			    &outcome);
 }
 
@@ -72,11 +62,9 @@ static struct comp_step ask_policy(struct comp_op *op, size_t left)
 	struct comp_peer *peer = &op->flow->peer;
 	struct comp_question question = { .data = source.device ? NULL : source.base,
 					  .run = MIN(source.len, left),
-					  .done = op->offset,
 					  .left = left,
 					  .size = op->size,
 					  .chunk_len = op->proto->settings.chunk_size,
-					  .queued = held_by_transport(peer),
 					  .alone = is_alone(op),
 					  .now = comp_now() };
 	struct comp_decision decision;
@@ -84,14 +72,14 @@ static struct comp_step ask_policy(struct comp_op *op, size_t left)
 	if (comp_feedback_wants_mark(&peer->link, question.now))
 		comp_packet_status(peer, 0);
 	for (;;) {
-		decision = comp_policy_choose(&peer->link.policy, &peer->peers->timing->prices,
+		decision = comp_policy_choose(&peer->link.policy, &peer->peers->timing->habits,
 					      &question);
 		if (!decision.trial)
 			break;
-		run_trial(op, &decision, &question);
+		run_trial(op, &decision, question.data);
 	}
 	return (struct comp_step){ plan_of(decision.codec, decision.len), decision.reason,
-				   decision.lasting };
+				   decision.lasting, decision.sampled };
 }
 
 static struct comp_step step_for_plain(struct comp_op *op, size_t left)

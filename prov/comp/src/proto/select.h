@@ -18,7 +18,8 @@ enum comp_protocol {
 struct comp_step {
 	struct comp_plan plan;
 	enum comp_reason reason;
-	bool lasting; /* it is raw, and so would the next be */
+	bool lasting;  /* it is raw, and so would the next be */
+	float sampled; /* as in the policy's decision */
 };
 
 static inline bool comp_select_is_eager(const struct comp_flow *flow, uint64_t flags, size_t size)

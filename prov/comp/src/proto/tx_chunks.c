@@ -5,7 +5,6 @@
 #include <assert.h>
 #include <stdlib.h>
 
-#include "base/clock.h"
 #include "base/log.h"
 #include "pipeline/frame.h"
 #include "stats/report.h"
@@ -79,6 +78,7 @@ static int fill(struct comp_op *op, struct comp_plan plan, bool is_inline,
 	if (plan.codec->id == COMP_CODEC_NONE && lend(op, plan.len, encode))
 		return 0;
 	plan.len = MIN(plan.len, COMP_CHUNK_MAX);
+	plan.hint = &op->flow->hint;
 	/* A device's staging that others hold may never come free. */
 	return comp_encode_submit(&op->proto->coder, &op->buffer, op->offset, &plan,
 				  STAILQ_EMPTY(&op->flow->encodes), &encode->job);
@@ -92,12 +92,9 @@ static void observe(struct comp_flow *flow, struct comp_encode *encode)
 	outcome->len = job->chunk.plain_len;
 	outcome->coded_len = job->chunk.len;
 	outcome->time = job->time;
-	outcome->now = comp_now();
 	if (job->by_kernel)
 		outcome->by = COMP_BY_KERNEL;
-	else if (job->executor == COMP_ON_WORKER)
-		outcome->by = COMP_BY_WORKER;
-	comp_policy_observe(&flow->peer.link.policy, &flow->peer.peers->timing->prices, outcome);
+	comp_policy_observe(&flow->peer.link.policy, &flow->peer.peers->timing->habits, outcome);
 }
 
 static void count(struct comp_flow *flow, const struct comp_encode *encode)
@@ -141,8 +138,6 @@ static void describe(struct comp_flow *flow, struct comp_encode *encode)
 	if (!comp_proto_of(flow)->settings.codec && !flow->peer.link.policy.pinned &&
 	    comp_feedback_is_due(&flow->peer.link))
 		packet->hdr->flags |= COMP_FLAG_ASK;
-	if (!comp_feedback_measures(comp_tx_len(&packet->tx)) && encode->reason == COMP_TRIED)
-		comp_policy_age(&flow->peer.link.policy, comp_tx_len(&packet->tx));
 	if (encode->outcome.codec != COMP_CODEC_NONE)
 		observe(flow, encode);
 	count(flow, encode);
@@ -234,10 +229,9 @@ int comp_chunks_send(struct comp_op *op, const struct comp_step *step,
 	encode->reason = step->reason;
 	encode->outcome = (struct comp_outcome){
 		.codec = is_inline ? COMP_CODEC_NONE : plan->codec->id,
-		.done = op->offset,
-		.left = op->limit - op->offset,
+		.sampled = step->sampled,
 		.by = comp_buffer_at(&op->buffer, op->offset).device ? COMP_BY_CPU_FOR_DEVICE
-								     : COMP_BY_CALLER,
+								     : COMP_BY_CPU,
 	};
 	if (cost)
 		comp_packet_pay(&flow->peer, encode->packet, cost);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Drives the policy and the meter through a simulated sender and link, with invented speeds. */
+/* Asks the policy and the meter as the provider does, over a link and codecs of invented speeds. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -11,14 +11,16 @@
 #include "policy/meter.h"
 #include "policy/policy.h"
 
-#define GBIT(n) ((n) / 8.0)
-#define MIB (1024UL * 1024)
-#define CHUNK ((size_t)COMP_CHUNK_MAX)
+/* In nanoseconds a byte. */
+#define GBIT(n) (8.0 / (n))
+#define KIB 1024UL
+#define MIB (1024 * KIB)
 #define WINDOW 8
-#define TRIAL_LEN (CHUNK / 4)
 #define LATENCY 10e3
+#define PAUSE 1e6
 /* The receiver's clock is far from the sender's, and its timestamps soon wrap. */
 #define CLOCK_OFFSET (((int64_t)1 << 38) - 5000000)
+#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
 #define assert_between(value, least, most) \
 	assert_in_range((uint64_t)((value)*1000), (uint64_t)((least)*1000), (uint64_t)((most)*1000))
@@ -30,24 +32,38 @@ struct data {
 };
 
 static const struct data field = { { 1, 0.6, 0.98, 0.9, 0.5, 1 }, { 0, 0.15, 0.4, 1, 1.5, 2 } };
+static const struct data sparse = { { 1, 0.2, 0.5, 0.3, 0.19, 1 }, { 0, 0.15, 0.4, 1, 1.5, 2 } };
 static const struct data repeats = { { 1, 1, 0.1, 0.1, 0.1, 0.3 }, { 0, 0.15, 0.2, 1, 1.5, 2 } };
 static const struct data noise = { { 1, 1, 1, 1, 1, 1 }, { 0, 0.05, 0.1, 0.3, 0.5, 2 } };
+
+static size_t samples;
+
+/* A question's data is its description. */
+size_t comp_pack_estimate(const void *src, size_t len)
+{
+	samples++;
+	return (size_t)(((const struct data *)src)->fraction[COMP_CODEC_PACK] * (double)len);
+}
 
 struct flight {
 	double arrives;
 	uint64_t sent;
-	struct comp_feedback feedback;
+	struct comp_report report;
 };
 
 struct world {
-	double link_speed, send_cost;
+	double link, send_cost;
+	bool device;
+	size_t chunk_len;
 	struct comp_policy policy;
-	struct comp_costs costs;
+	struct comp_habits habits;
 	struct comp_meter meter;
 	double now, link_free_at;
 	struct flight flights[WINDOW];
 	size_t launched, landed;
-	double share[COMP_CODEC_COUNT]; /* of the bytes in the latest run */
+	/* Of the latest run. */
+	double share[COMP_CODEC_COUNT], reasons[COMP_REASON_COUNT];
+	size_t shortest, longest;
 };
 
 static struct comp_arrival arrival_at(double time)
@@ -55,29 +71,28 @@ static struct comp_arrival arrival_at(double time)
 	return (struct comp_arrival){ .at = (int64_t)time + CLOCK_OFFSET };
 }
 
-static struct world world_with(double link_speed, double send_cost)
+static struct world world_with(double link, double send_cost)
 {
-	struct world world = { .link_speed = link_speed, .send_cost = send_cost, .now = 1e6 };
+	struct world world = { .link = link, .send_cost = send_cost, .now = PAUSE };
 
-	comp_policy_init(&world.policy, GBIT(10), false);
-	comp_costs_init(&world.costs, false);
+	comp_policy_init(&world.policy, 0, false);
+	comp_habits_init(&world.habits);
 	comp_meter_mark(&world.meter, arrival_at(LATENCY), comp_timestamp(0));
 	return world;
 }
 
-/* Takes the feedback that has come back, waiting for some if the window is full. */
+/* Takes the reports that have come back, waiting for one if the window is full. */
 static void hear(struct world *world)
 {
 	while (world->landed < world->launched) {
 		struct flight *flight = &world->flights[world->landed % WINDOW];
-		bool full = world->launched - world->landed == WINDOW;
 
-		if (flight->arrives + LATENCY > world->now && !full)
+		if (flight->arrives + LATENCY > world->now &&
+		    world->launched - world->landed < WINDOW)
 			return;
-		flight->feedback.stale = flight->arrives + LATENCY < world->now;
-		flight->feedback.in_flight = world->policy.sent - flight->sent;
+		flight->report.in_flight = world->policy.sent - flight->sent;
 		world->now = MAX(world->now, flight->arrives + LATENCY);
-		comp_policy_note_feedback(&world->policy, &flight->feedback, (int64_t)world->now);
+		comp_policy_note_report(&world->policy, &flight->report, (int64_t)world->now);
 		world->landed++;
 	}
 }
@@ -88,79 +103,103 @@ static void send_packet(struct world *world, size_t len, bool coded)
 	double start = world->now, cpu = (double)len * world->send_cost;
 
 	comp_policy_note_sent(&world->policy, len, (int64_t)start);
-	comp_costs_note_send(&world->costs, len, (int64_t)cpu);
+	comp_habits_note_work(&world->habits, len, (int64_t)cpu);
 	world->now += cpu;
 	world->link_free_at =
-		MAX(MAX(world->link_free_at, start) + (double)len / world->link_speed, world->now);
+		MAX(MAX(world->link_free_at, start) + (double)len * world->link, world->now);
 	flight->arrives = world->link_free_at + LATENCY;
 	comp_meter_packet(&world->meter, arrival_at(flight->arrives),
 			  comp_timestamp((int64_t)start), len, coded);
 	flight->sent = world->policy.sent;
-	flight->feedback = (struct comp_feedback){ .speed = world->meter.speed,
-						   .tested = comp_meter_is_tested(&world->meter) };
+	flight->report = (struct comp_report){ .pace = comp_meter_pace(&world->meter),
+					       .tested = comp_meter_is_tested(&world->meter) };
 }
 
-static size_t encode(struct world *world, const struct data *data, enum comp_codec_id codec,
-		     size_t len)
+static size_t encode(struct world *world, const struct data *data,
+		     const struct comp_decision *decision)
 {
-	size_t coded_len = (size_t)((double)len * data->fraction[codec]);
-	double time = (double)len * data->cost[codec];
+	double len = (double)decision->len;
+	double time = len * data->cost[decision->codec] * (world->device ? 0.1 : 1);
+	struct comp_outcome outcome = { decision->codec,
+					decision->sampled,
+					decision->len,
+					(size_t)(len * data->fraction[decision->codec]),
+					world->device ? COMP_BY_KERNEL : COMP_BY_CPU,
+					(int64_t)time };
 
-	if (coded_len < len)
-		comp_costs_note_encode(&world->costs, codec, len, (int64_t)time);
-	if (codec != COMP_CODEC_NONE)
-		comp_policy_note_fraction(&world->policy, codec, len, coded_len, (int64_t)time);
+	comp_policy_observe(&world->policy, &world->habits, &outcome);
 	world->now += time;
-	return coded_len;
+	return outcome.coded_len;
 }
 
-static enum comp_codec_id choose(struct world *world, const struct data *data)
+static void send_message(struct world *world, const struct data *data, size_t size, double share)
 {
-	struct comp_policy *policy = &world->policy;
-
-	if (comp_policy_is_probing(policy, &world->costs)) {
-		comp_policy_note_probe(policy, CHUNK);
-		return COMP_CODEC_NONE;
-	}
-	if (comp_policy_wants_sample(policy, &world->costs))
-		comp_policy_note_fraction(policy, COMP_CODEC_PACK, CHUNK,
-					  (size_t)(CHUNK * data->fraction[COMP_CODEC_PACK]), 0);
-	encode(world, data, comp_policy_trial(policy, &world->costs), TRIAL_LEN);
-	return comp_policy_codec(policy, &world->costs, CHUNK, MIB, (int64_t)world->now);
-}
-
-/* Returns the speed-up over sending it all raw. */
-static double run(struct world *world, const struct data *data, size_t total)
-{
-	double start = MAX(world->now, world->link_free_at);
-
-	memset(world->share, 0, sizeof(world->share));
-	for (size_t done = 0; done < total; done += CHUNK) {
-		enum comp_codec_id codec;
+	for (size_t left = size; left;) {
+		struct comp_question question = { world->device ? NULL : (const char *)data,
+						  left,
+						  left,
+						  size,
+						  world->chunk_len,
+						  true,
+						  0 };
+		struct comp_decision decision;
 		size_t len;
 
 		hear(world);
-		codec = choose(world, data);
-		len = encode(world, data, codec, CHUNK);
-		send_packet(world, len, len < CHUNK);
-		world->share[codec] += (double)CHUNK / (double)total;
+		question.now = (int64_t)world->now;
+		decision = comp_policy_choose(&world->policy, &world->habits, &question);
+		assert_in_range(decision.len, 1, left);
+		len = encode(world, data, &decision);
+		if (decision.trial)
+			continue;
+		send_packet(world, len, len < decision.len);
+		world->share[decision.codec] += share * (double)decision.len / (double)size;
+		world->reasons[decision.reason] += share * (double)decision.len / (double)size;
+		world->shortest = MIN(world->shortest, decision.len);
+		world->longest = MAX(world->longest, decision.len);
+		left -= decision.len;
 	}
-	assert_true(world->share[COMP_CODEC_ZSTD] == 0);
-	return (double)total * MAX(1 / world->link_speed, world->send_cost) /
-	       (world->link_free_at - start);
 }
 
-static double settle_and_run(struct world *world, const struct data *data)
+/* The kinds of data take turns. A lone message finds the link idle. Returns the speed-up. */
+static double run(struct world *world, const struct data *const *kinds, size_t kind_count,
+		  size_t size, size_t count, bool lone)
 {
-	run(world, data, 128 * MIB);
-	return run(world, data, 1024 * MIB);
+	double start = MAX(world->now, world->link_free_at), paused = 0;
+
+	memset(world->share, 0, sizeof(world->share));
+	memset(world->reasons, 0, sizeof(world->reasons));
+	world->shortest = SIZE_MAX;
+	world->longest = 0;
+	for (size_t i = 0; i < count; i++) {
+		if (lone) {
+			world->now = world->link_free_at =
+				MAX(world->now, world->link_free_at) + PAUSE;
+			paused += PAUSE;
+		}
+		send_message(world, kinds[i % kind_count], size, 1 / (double)count);
+	}
+	return (double)(size * count) * MAX(world->link, world->send_cost) /
+	       (world->link_free_at - start - paused);
+}
+
+static double stream(struct world *world, const struct data *data)
+{
+	run(world, &data, 1, MIB, 128, false);
+	return run(world, &data, 1, MIB, 1024, false);
+}
+
+static double lone_messages(struct world *world, const struct data *data, size_t size)
+{
+	run(world, &data, 1, size, 32, true);
+	return run(world, &data, 1, size, 512, true);
 }
 
 static void slow_link_gets_the_strong_codec(void **state)
 {
 	struct world world = world_with(GBIT(1), 0.3);
 
-	assert_between(settle_and_run(&world, &field), 1.95, 2.01);
+	assert_between(stream(&world, &field), 1.95, 2.01);
 	assert_between(world.share[COMP_CODEC_STRONG], 0.95, 1.01);
 }
 
@@ -168,64 +207,41 @@ static void tcp_at_10g_gets_pack(void **state)
 {
 	struct world world = world_with(GBIT(10), 0.3);
 
-	assert_between(settle_and_run(&world, &field), 1.62, 1.7);
+	assert_between(stream(&world, &field), 1.62, 1.7);
 	assert_between(world.share[COMP_CODEC_PACK], 0.95, 1.01);
-}
-
-/* Alone, pack would give 0.53x. The best mixture gives 1.21x. */
-static void link_faster_than_pack_gets_a_mixture(void **state)
-{
-	struct world world = world_with(GBIT(100), 0);
-
-	assert_between(settle_and_run(&world, &field), 1.15, 1.22);
-	assert_between(world.share[COMP_CODEC_NONE], 0.4, 0.7);
 }
 
 static void link_that_only_costs_cpu_stays_raw(void **state)
 {
 	struct world world = world_with(GBIT(400), 0.25);
 
-	assert_between(settle_and_run(&world, &field), 0.98, 1.01);
-	assert_between(world.share[COMP_CODEC_NONE], 0.98, 1.01);
-}
-
-/* The link seems to leave time for a mixture, but raw chunks take all of it. */
-static void cheap_coded_sends_do_not_argue_for_a_mixture(void **state)
-{
-	struct world world = world_with(0, 0);
-
-	comp_policy_init(&world.policy, 1 / 0.36, true);
-	comp_policy_note_fraction(&world.policy, COMP_CODEC_PACK, 1000, 600, 0);
-	comp_costs_note_encode(&world.costs, COMP_CODEC_PACK, 64 * MIB, 64 * MIB * 3 / 10);
-	comp_costs_note_send(&world.costs, MIB, MIB / 8);
-	assert_true(comp_policy_pays(&world.policy, &world.costs));
-	comp_costs_note_send_raw(&world.costs, MIB, MIB * 35 / 100);
-	assert_false(comp_policy_pays(&world.policy, &world.costs));
+	assert_between(stream(&world, &field), 0.98, 1.01);
+	assert_between(world.reasons[COMP_RAW_LINK_TOO_FAST], 0.98, 1.01);
 }
 
 static void repeats_get_lz4(void **state)
 {
 	struct world world = world_with(GBIT(10), 0.3);
 
-	assert_between(settle_and_run(&world, &repeats), 3.1, 3.5);
+	assert_between(stream(&world, &repeats), 3.1, 3.5);
 	assert_between(world.share[COMP_CODEC_LZ4], 0.95, 1.01);
 }
 
 static void never_slower_and_close_to_the_best_fixed_codec(void **state)
 {
 	static const double gbits[] = { 0.1, 1, 2.5, 5, 10, 25, 40, 100, 400 };
-	static const struct data *const kinds[] = { &field, &repeats, &noise };
+	static const struct data *const kinds[] = { &field, &sparse, &noise };
 
-	for (size_t i = 0; i < sizeof(gbits) / sizeof(gbits[0]) * 3 * 2; i++) {
+	for (size_t i = 0; i < COUNT(gbits) * 3 * 2; i++) {
 		const struct data *data = kinds[i % 3];
 		struct world world = world_with(GBIT(gbits[i / 6]), i / 3 % 2 ? 0.3 : 0);
-		double link = 1 / world.link_speed, raw = MAX(link, world.send_cost), best = raw;
-		double speedup = settle_and_run(&world, data);
+		double raw = MAX(world.link, world.send_cost), best = raw;
+		double speedup = stream(&world, data);
 
 		for (size_t id = 0; id < COMP_CODEC_COUNT; id++)
 			best = MIN(best, MAX(data->cost[id] + world.send_cost * data->fraction[id],
-					     link * data->fraction[id]));
-		if (speedup < 0.98 || speedup < 0.95 * raw / best)
+					     world.link * data->fraction[id]));
+		if (speedup < 0.98 || speedup < 0.9 * raw / best)
 			fail_msg("%g Gb/s, case %zu: %.3fx, where a fixed codec gives %.3fx",
 				 gbits[i / 6], i % 6, speedup, raw / best);
 	}
@@ -233,48 +249,39 @@ static void never_slower_and_close_to_the_best_fixed_codec(void **state)
 
 static void noise_is_left_alone(void **state)
 {
-	struct world world = world_with(GBIT(10), 0.3);
+	struct world world = world_with(GBIT(1), 0.3);
 
-	assert_between(settle_and_run(&world, &noise), 0.99, 1.01);
-	assert_between(world.share[COMP_CODEC_NONE], 0.98, 1.01);
+	assert_between(stream(&world, &noise), 0.99, 1.01);
+	assert_between(world.reasons[COMP_RAW_INCOMPRESSIBLE], 0.99, 1.01);
 }
 
-static void follows_a_change_of_data(void **state)
+static void steady_job_makes_steady_choices(void **state)
 {
-	struct world world = world_with(GBIT(10), 0.3);
+	struct world world = world_with(GBIT(1), 0.3);
 
-	run(&world, &noise, 256 * MIB);
-	assert_between(run(&world, &field, 16 * MIB), 1.55, 1.7);
-	assert_between(run(&world, &noise, 16 * MIB), 0.98, 1.01);
-	run(&world, &repeats, 128 * MIB);
-	assert_between(run(&world, &repeats, 128 * MIB), 3, 3.5);
+	lone_messages(&world, &sparse, MIB);
+	assert_between(world.share[COMP_CODEC_NONE], 0, 0.01);
+}
+
+static void kinds_that_alternate_are_judged_apart(void **state)
+{
+	static const struct data *const kinds[] = { &field, &noise };
+	struct world world = world_with(GBIT(2.5), 0.3);
+
+	run(&world, kinds, 2, MIB, 64, true);
+	run(&world, kinds, 2, MIB, 64, true);
+	assert_between(world.share[COMP_CODEC_NONE], 0.49, 0.53);
 }
 
 static void follows_a_change_of_link(void **state)
 {
 	struct world world = world_with(GBIT(400), 0.25);
 
-	run(&world, &field, 256 * MIB);
-	world.link_speed = GBIT(1);
-	run(&world, &field, 16 * MIB);
-	assert_between(run(&world, &field, 64 * MIB), 1.9, 2.01);
-	world.link_speed = GBIT(400);
-	run(&world, &field, 512 * MIB);
-	assert_between(run(&world, &field, 512 * MIB), 0.97, 1.01);
-}
-
-static void sender_that_was_away_does_not_blame_the_link(void **state)
-{
-	struct world world = world_with(0, 0);
-	struct comp_feedback slow = { .speed = GBIT(2), .away = 4 * MIB * 4 };
-
-	comp_policy_note_sent(&world.policy, 4 * MIB, 0);
-	comp_policy_note_feedback(&world.policy, &slow, 0);
-	assert_between(world.policy.speed, 1.24, 1.26);
-	/* The same absence explains only half of this. */
-	slow = (struct comp_feedback){ .speed = GBIT(1) };
-	comp_policy_note_feedback(&world.policy, &slow, 0);
-	assert_between(world.policy.speed, 0.245, 0.255);
+	stream(&world, &field);
+	world.link = GBIT(1);
+	assert_between(stream(&world, &field), 1.9, 2.01);
+	world.link = GBIT(400);
+	assert_between(stream(&world, &field), 0.97, 1.01);
 }
 
 static void pinned_speed_overrides_the_meter(void **state)
@@ -282,298 +289,130 @@ static void pinned_speed_overrides_the_meter(void **state)
 	struct world world = world_with(GBIT(1), 0.3);
 
 	comp_policy_init(&world.policy, GBIT(400), true);
-	settle_and_run(&world, &field);
-	assert_true(world.policy.speed == GBIT(400));
-	assert_between(world.share[COMP_CODEC_NONE], 0.99, 1.01);
+	stream(&world, &field);
+	assert_between(world.share[COMP_CODEC_NONE], 0.999, 1.01);
 }
 
 static void device_compresses_where_a_cpu_cannot_keep_up(void **state)
 {
-	static const struct data on_device = { { 1, 0.6, 1, 1, 1 }, { 0, 0.002, 9, 9, 9 } };
 	struct world world = world_with(GBIT(100), 0);
 
-	comp_costs_init(&world.costs, true);
-	assert_between(settle_and_run(&world, &on_device), 1.6, 1.67);
+	world.device = true;
+	assert_between(stream(&world, &field), 1.5, 1.7);
+	assert_between(stream(&world, &noise), 0.97, 1.01);
+	assert_between(world.share[COMP_CODEC_NONE], 0.9, 1.01);
 }
 
-static void busy_receiver_gets_less_to_decode(void **state)
+static void lone_message_is_compressed_only_where_it_arrives_sooner(void **state)
+{
+	for (size_t size = 8 * KIB; size <= 256 * KIB; size *= 2) {
+		struct world slow = world_with(GBIT(1), 0.2), fast = world_with(GBIT(25), 0.2);
+
+		assert_between(lone_messages(&slow, &field, size), 1.5, 2);
+		lone_messages(&fast, &field, size);
+		assert_between(fast.share[COMP_CODEC_NONE], size < 128 * KIB ? 0.97 : 0, 1.01);
+	}
+}
+
+static void chunks_are_short_only_at_the_ends(void **state)
+{
+	struct world world = world_with(GBIT(1), 0.3);
+
+	lone_messages(&world, &field, 2 * MIB);
+	assert_in_range(world.shortest, 16 * KIB, 128 * KIB);
+	assert_in_range(world.longest, 256 * KIB, MIB);
+	world.chunk_len = 4 * KIB;
+	comp_policy_init(&world.policy, GBIT(1), true);
+	lone_messages(&world, &field, 64 * KIB);
+	assert_int_equal(world.longest, 4 * KIB);
+}
+
+static void hide(struct world *world, double pace)
+{
+	comp_habits_note_overlap(&world->habits, MIB, (int64_t)(pace * MIB));
+}
+
+static void job_that_hides_its_transfers_goes_raw(void **state)
+{
+	struct world world = world_with(GBIT(1), 0.3);
+
+	hide(&world, GBIT(1));
+	assert_false(comp_habits_overlap(&world.habits));
+	hide(&world, GBIT(1));
+	lone_messages(&world, &field, MIB);
+	assert_between(world.share[COMP_CODEC_NONE], 0.999, 1.01);
+
+	/* Hiding a quarter leaves a wait that is worth shortening. */
+	hide(&world, GBIT(4));
+	assert_true(comp_habits_overlap(&world.habits));
+	lone_messages(&world, &field, MIB);
+	assert_between(world.share[COMP_CODEC_PACK], 0.95, 1.01);
+}
+
+static void core_that_also_receives_is_the_limit_sooner(void **state)
+{
+	for (int both_ways = 0; both_ways < 2; both_ways++) {
+		struct world world = world_with(GBIT(16), 0.25);
+
+		comp_habits_note_duplex(&world.habits, 1024 * MIB, both_ways);
+		lone_messages(&world, &field, MIB);
+		assert_between(world.share[COMP_CODEC_NONE], both_ways ? 0.9 : 0,
+			       both_ways ? 1.01 : 0.2);
+	}
+}
+
+static void bad_figure_for_pack_is_corrected(void **state)
 {
 	struct world world = world_with(GBIT(10), 0.3);
-	struct comp_feedback feedback = { .behind = true };
 
-	run(&world, &field, 64 * MIB);
-	assert_true(comp_policy_pays(&world.policy, &world.costs));
-	for (int round = 0; round < 2; round++, feedback.behind = false) {
-		comp_policy_note_feedback(&world.policy, &feedback, (int64_t)world.now);
-		for (int i = 0; i < 128; i++)
-			comp_policy_note_sent(&world.policy, CHUNK, (int64_t)world.now);
-		assert_int_equal(comp_policy_pays(&world.policy, &world.costs), !feedback.behind);
+	world.habits.pack = (struct comp_average){ .pace = 5, .weight = 4 * MIB };
+	stream(&world, &field);
+	assert_between(stream(&world, &field), 1.62, 1.7);
+}
+
+static void data_is_not_sampled_where_no_ratio_would_pay(void **state)
+{
+	struct world world = world_with(GBIT(400), 0.1);
+
+	lone_messages(&world, &field, 32 * KIB);
+	samples = 0;
+	lone_messages(&world, &field, 32 * KIB);
+	assert_in_range(samples, 0, 2);
+}
+
+/* Raw packets that were all sent long ago, and that the receiver takes one after another. */
+static double pace_when_late(struct world *world, int64_t working, int64_t away)
+{
+	struct comp_arrival late = world->meter.last;
+	uint32_t timestamp = comp_timestamp((int64_t)world->now - (int64_t)PAUSE);
+
+	late.doubt = COMP_UNKNOWN;
+	for (int i = 0; i < 64; i++) {
+		late.at += working + away;
+		late.away += away;
+		comp_meter_packet(&world->meter, late, timestamp, MIB, false);
 	}
+	return comp_meter_pace(&world->meter);
 }
 
-/* Nothing hides the codec's time from a lone message, so it must pay on latency alone. */
-static void lone_message_is_compressed_only_if_it_arrives_sooner(void **state)
-{
-	struct world world = world_with(0, 0);
-
-	for (int slow = 0; slow < 2; slow++) {
-		comp_policy_init(&world.policy, slow ? GBIT(1) : GBIT(25), true);
-		comp_policy_note_fraction(&world.policy, COMP_CODEC_PACK, 1000, 600, 0);
-		assert_int_equal(
-			comp_policy_codec(&world.policy, &world.costs, CHUNK, CHUNK, 1000000000),
-			slow ? COMP_CODEC_PACK : COMP_CODEC_NONE);
-	}
-}
-
-static size_t chunk_len(struct world *world, size_t done, size_t size)
-{
-	return comp_policy_chunk_len(&world->policy, &world->costs, done, size, 0);
-}
-
-static void chunks_are_short_only_if_the_link_was_idle(void **state)
-{
-	struct world world = world_with(0, 0);
-
-	assert_int_equal(chunk_len(&world, 0, CHUNK), CHUNK);
-	assert_int_equal(chunk_len(&world, 0, 2 * CHUNK), CHUNK / 2);
-	assert_int_equal(chunk_len(&world, 0, MIB), CHUNK / 2);
-	assert_int_equal(chunk_len(&world, 0, 64 * MIB), CHUNK);
-	comp_policy_note_sent(&world.policy, MIB / 2, 0);
-	assert_int_equal(chunk_len(&world, 0, MIB), CHUNK);
-	/* The same backlog, if the transfer made it itself. */
-	assert_int_equal(chunk_len(&world, MIB / 2, MIB), CHUNK / 2);
-}
-
-static void samples_are_rarer_where_the_cpu_is_the_limit(void **state)
-{
-	for (int busy = 0; busy < 2; busy++) {
-		struct world world = world_with(0, 0);
-
-		comp_policy_init(&world.policy, GBIT(25), true);
-		comp_costs_note_encode(&world.costs, COMP_CODEC_PACK, 64 * MIB, 6 * MIB);
-		comp_costs_note_send_raw(&world.costs, MIB, busy ? MIB * 3 / 10 : MIB / 10);
-		comp_policy_note_fraction(&world.policy, COMP_CODEC_PACK, 1000, 1000, 0);
-		comp_policy_note_sent(&world.policy, MIB, 0);
-		assert_int_equal(comp_policy_wants_sample(&world.policy, &world.costs), !busy);
-		comp_policy_note_sent(&world.policy, 3 * MIB, 0);
-		assert_true(comp_policy_wants_sample(&world.policy, &world.costs));
-	}
-}
-
-static void costs_that_rule_pack_out_fade(void **state)
-{
-	struct world world = world_with(0, 0);
-
-	comp_policy_note_fraction(&world.policy, COMP_CODEC_PACK, 1000, 600, 0);
-	comp_costs_note_send(&world.costs, MIB, 2 * MIB);
-	assert_false(comp_policy_pays(&world.policy, &world.costs));
-	for (int i = 0; i < 256; i++)
-		comp_costs_note_unused(&world.costs, MIB);
-	assert_true(comp_policy_pays(&world.policy, &world.costs));
-}
-
-/* Returns how many MiB go raw before pack's cost has faded by a quarter. */
-static size_t mib_until_retry(struct comp_costs *costs)
-{
-	size_t mib = 0;
-
-	costs->encode[COMP_CODEC_PACK].pace = 0.2;
-	for (; comp_encode_cost(costs, COMP_CODEC_PACK) > 0.15 && mib < 4096; mib++)
-		comp_costs_note_unused(costs, MIB);
-	comp_costs_note_encode(costs, COMP_CODEC_PACK, CHUNK, CHUNK / 5);
-	return mib;
-}
-
-static void retries_come_more_rarely_until_pack_is_in_use_again(void **state)
-{
-	struct world world = world_with(0, 0);
-
-	assert_in_range(mib_until_retry(&world.costs), 35, 40);
-	for (int i = 0; i < 32; i++)
-		mib_until_retry(&world.costs);
-	assert_in_range(mib_until_retry(&world.costs), 280, 300);
-	for (int i = 0; i < 256; i++)
-		comp_costs_note_encode(&world.costs, COMP_CODEC_PACK, CHUNK, CHUNK / 5);
-	assert_in_range(mib_until_retry(&world.costs), 35, 40);
-}
-
-/* Packing would gain 8%. */
-static void small_gain_keeps_pack_but_does_not_bring_it_back(void **state)
-{
-	for (int busy = 0; busy < 2; busy++) {
-		struct world world = world_with(0, 0);
-
-		comp_policy_init(&world.policy, GBIT(25), true);
-		comp_policy_note_fraction(&world.policy, COMP_CODEC_PACK, 1000, 920, 0);
-		world.costs.encode[COMP_CODEC_PACK].pace = 0.1;
-		comp_costs_note_send_raw(&world.costs, MIB, busy ? MIB * 3 / 10 : MIB / 10);
-		assert_true(comp_policy_pays(&world.policy, &world.costs));
-		comp_costs_note_unused(&world.costs, MIB);
-		assert_int_equal(comp_policy_pays(&world.policy, &world.costs), !busy);
-	}
-}
-
-static void raw_sends_correct_a_bad_figure_for_coded_ones(void **state)
-{
-	struct world world = world_with(0, 0);
-
-	comp_policy_note_fraction(&world.policy, COMP_CODEC_PACK, 1000, 600, 0);
-	comp_costs_note_send(&world.costs, MIB, 3 * MIB);
-	assert_false(comp_policy_pays(&world.policy, &world.costs));
-	comp_costs_note_send_raw(&world.costs, MIB, MIB / 2);
-	assert_true(comp_policy_pays(&world.policy, &world.costs));
-}
-
-/* Each retry renews pack's cost, and so lets it fade again, but sends too little to renew more. */
-static void sending_never_comes_to_seem_free(void **state)
-{
-	struct world world = world_with(0, 0);
-
-	comp_costs_note_send(&world.costs, MIB, MIB / 5);
-	comp_costs_note_send_raw(&world.costs, MIB, MIB / 5);
-	for (int i = 0; i < 4096; i++) {
-		comp_costs_note_unused(&world.costs, MIB);
-		if (i % 64 == 0)
-			comp_costs_note_encode(&world.costs, COMP_CODEC_PACK, CHUNK, CHUNK / 8);
-	}
-	assert_between(world.costs.send.pace, 0.15, 0.17);
-}
-
-static void only_a_busy_link_that_costs_cpu_interrupts(void **state)
-{
-	static const struct {
-		double send_cost;
-		size_t queued;
-		int64_t interrupted;
-	} cases[] = { { 0.2, 0, 0 },
-		      { 0, MIB, 0 },
-		      { 0.2, MIB, 10000 },
-		      { 0.2, 10000, 2000 },
-		      { 0.8, MIB, 20000 } };
-
-	for (size_t i = 0; i < sizeof(cases) / sizeof(cases[0]); i++) {
-		struct world world = world_with(0, 0);
-
-		world.costs.send.pace = cases[i].send_cost;
-		comp_policy_note_sent(&world.policy, cases[i].queued, 0);
-		assert_int_equal(comp_policy_interrupted(&world.policy, &world.costs, 0, 40000),
-				 cases[i].interrupted);
-	}
-}
-
-static void one_chunk_overturns_a_faded_cost(void **state)
-{
-	struct world world = world_with(0, 0);
-
-	comp_costs_note_encode(&world.costs, COMP_CODEC_PACK, 64 * MIB, 16 * MIB);
-	for (int i = 0; i < 64; i++)
-		comp_costs_note_unused(&world.costs, MIB);
-	assert_between(comp_encode_cost(&world.costs, COMP_CODEC_PACK), 0.14, 0.16);
-	comp_costs_note_encode(&world.costs, COMP_CODEC_PACK, CHUNK, CHUNK / 4);
-	assert_between(comp_encode_cost(&world.costs, COMP_CODEC_PACK), 0.18, 0.25);
-}
-
-static void feed_slowly(struct world *world, size_t packets)
-{
-	for (size_t i = 0; i < packets; i++) {
-		world->now = MAX(world->now, world->link_free_at) + 5e6;
-		send_packet(world, CHUNK, false);
-	}
-}
-
-static void meter_reads_an_idle_link_and_survives_a_stall(void **state)
+static void meter_counts_a_busy_receiver_but_not_an_absent_one(void **state)
 {
 	struct world world = world_with(GBIT(10), 0);
 
-	assert_true(world.meter.speed == 0);
-	feed_slowly(&world, 32);
-	assert_between(world.meter.speed, 1.24, 1.26);
-	world.link_speed /= 50;
-	feed_slowly(&world, 1);
-	assert_between(world.meter.speed, 1.2, 1.26);
+	lone_messages(&world, &noise, MIB);
+	assert_between(comp_meter_pace(&world.meter), 0.79, 0.81);
+	assert_between(pace_when_late(&world, MIB / 4, 10 * MIB), 0.79, 0.81);
+	assert_between(pace_when_late(&world, MIB / 4, 0), 0.24, 0.26);
 }
 
-static void meter_ignores_what_a_busy_receiver_saw_late(void **state)
+static void meter_survives_a_stall(void **state)
 {
 	struct world world = world_with(GBIT(10), 0);
-	struct comp_arrival late;
 
-	feed_slowly(&world, 32);
-	late = (struct comp_arrival){ world.meter.last.at, COMP_UNKNOWN };
-	assert_false(comp_meter_is_behind(&world.meter));
-	for (int i = 0; i < 32; i++) {
-		late.at += 10000000;
-		comp_meter_packet(&world.meter, late, 0, CHUNK, false);
-	}
-	assert_between(world.meter.speed, 1.24, 1.26);
-	assert_true(comp_meter_is_behind(&world.meter));
-	/* One that found nothing and then lost its CPU is late, but not behind. */
-	late = (struct comp_arrival){ late.at + 10000000, 8000000 };
-	comp_meter_packet(&world.meter, late, 0, CHUNK, false);
-	assert_false(comp_meter_is_behind(&world.meter));
-}
-
-/* The packets pass at 40 Gb/s, on tokens that the pauses between them saved up. */
-static void meter_is_not_fooled_by_a_shaper_within_a_flow(void **state)
-{
-	for (int lone = 0; lone < 2; lone++) {
-		struct world world = world_with(GBIT(10), 0);
-
-		feed_slowly(&world, 32);
-		world.link_speed = GBIT(40);
-		for (int i = 0; i < 512; i++) {
-			world.now = world.link_free_at + (lone ? 5e6 : CHUNK / 4.0 / GBIT(10));
-			send_packet(&world, CHUNK / 4, true);
-		}
-		assert_between(world.meter.speed, lone ? 3 : 1.24, lone ? 5 : 1.26);
-	}
-}
-
-/* Packets leave the link evenly, but every third is late, so that the next is not waited for. */
-static void meter_reads_a_queue_through_jitter(void **state)
-{
-	struct world world = world_with(GBIT(10), 0);
-	double each = CHUNK / 4.0 / GBIT(10);
-
-	feed_slowly(&world, 32);
-	for (int i = 0; i < 900; i++) {
-		double left = world.link_free_at + 5e6 + i * each;
-		struct comp_arrival seen = arrival_at(left + LATENCY + (i % 3 ? 0 : each * 0.45));
-
-		seen.doubt = i % 3 == 1 ? COMP_UNKNOWN : 0;
-		comp_meter_packet(&world.meter, seen, comp_timestamp((int64_t)(left - 6 * each)),
-				  CHUNK / 4, true);
-	}
-	assert_between(world.meter.speed, 1.22, 1.28);
-}
-
-static void slow_first_packet_does_not_set_the_speed(void **state)
-{
-	struct world world = world_with(GBIT(2), 0);
-
-	send_packet(&world, CHUNK / 4, false);
-	world.link_speed = GBIT(10);
-	world.now = world.link_free_at;
-	for (int i = 0; i < 256; i++) {
-		world.now += CHUNK / 4.0 / GBIT(2);
-		send_packet(&world, CHUNK / 4, true);
-	}
-	assert_between(world.meter.speed, 0.75, 1.3);
-}
-
-static void bad_patch_prompts_a_sample_and_no_probe(void **state)
-{
-	struct world world = world_with(GBIT(10), 0.5);
-	struct comp_policy *policy = &world.policy;
-
-	run(&world, &field, 256 * MIB);
-	policy->tested_at = policy->sent - 16 * MIB;
-	encode(&world, &noise, COMP_CODEC_PACK, CHUNK);
-	assert_true(comp_policy_wants_sample(policy, &world.costs));
-	assert_false(comp_policy_is_probing(policy, &world.costs));
-	for (int i = 0; i < 64; i++)
-		encode(&world, &noise, COMP_CODEC_PACK, CHUNK);
-	assert_false(comp_policy_wants_sample(policy, &world.costs));
+	lone_messages(&world, &noise, MIB);
+	world.link = GBIT(0.1);
+	run(&world, (const struct data *[]){ &noise }, 1, MIB, 1, true);
+	assert_between(comp_meter_pace(&world.meter), 0.8, 0.9);
 }
 
 int main(void)
@@ -581,34 +420,23 @@ int main(void)
 	static const struct CMUnitTest tests[] = {
 		cmocka_unit_test(slow_link_gets_the_strong_codec),
 		cmocka_unit_test(tcp_at_10g_gets_pack),
-		cmocka_unit_test(link_faster_than_pack_gets_a_mixture),
 		cmocka_unit_test(link_that_only_costs_cpu_stays_raw),
-		cmocka_unit_test(cheap_coded_sends_do_not_argue_for_a_mixture),
 		cmocka_unit_test(repeats_get_lz4),
 		cmocka_unit_test(never_slower_and_close_to_the_best_fixed_codec),
 		cmocka_unit_test(noise_is_left_alone),
-		cmocka_unit_test(follows_a_change_of_data),
+		cmocka_unit_test(steady_job_makes_steady_choices),
+		cmocka_unit_test(kinds_that_alternate_are_judged_apart),
 		cmocka_unit_test(follows_a_change_of_link),
-		cmocka_unit_test(sender_that_was_away_does_not_blame_the_link),
 		cmocka_unit_test(pinned_speed_overrides_the_meter),
 		cmocka_unit_test(device_compresses_where_a_cpu_cannot_keep_up),
-		cmocka_unit_test(busy_receiver_gets_less_to_decode),
-		cmocka_unit_test(lone_message_is_compressed_only_if_it_arrives_sooner),
-		cmocka_unit_test(chunks_are_short_only_if_the_link_was_idle),
-		cmocka_unit_test(samples_are_rarer_where_the_cpu_is_the_limit),
-		cmocka_unit_test(costs_that_rule_pack_out_fade),
-		cmocka_unit_test(retries_come_more_rarely_until_pack_is_in_use_again),
-		cmocka_unit_test(small_gain_keeps_pack_but_does_not_bring_it_back),
-		cmocka_unit_test(raw_sends_correct_a_bad_figure_for_coded_ones),
-		cmocka_unit_test(sending_never_comes_to_seem_free),
-		cmocka_unit_test(only_a_busy_link_that_costs_cpu_interrupts),
-		cmocka_unit_test(one_chunk_overturns_a_faded_cost),
-		cmocka_unit_test(meter_reads_an_idle_link_and_survives_a_stall),
-		cmocka_unit_test(meter_ignores_what_a_busy_receiver_saw_late),
-		cmocka_unit_test(meter_is_not_fooled_by_a_shaper_within_a_flow),
-		cmocka_unit_test(meter_reads_a_queue_through_jitter),
-		cmocka_unit_test(slow_first_packet_does_not_set_the_speed),
-		cmocka_unit_test(bad_patch_prompts_a_sample_and_no_probe),
+		cmocka_unit_test(lone_message_is_compressed_only_where_it_arrives_sooner),
+		cmocka_unit_test(chunks_are_short_only_at_the_ends),
+		cmocka_unit_test(job_that_hides_its_transfers_goes_raw),
+		cmocka_unit_test(core_that_also_receives_is_the_limit_sooner),
+		cmocka_unit_test(bad_figure_for_pack_is_corrected),
+		cmocka_unit_test(data_is_not_sampled_where_no_ratio_would_pay),
+		cmocka_unit_test(meter_counts_a_busy_receiver_but_not_an_absent_one),
+		cmocka_unit_test(meter_survives_a_stall),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

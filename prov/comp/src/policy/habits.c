@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* How a process spends its time, as far as the policy needs to know. */
+#include "policy/constants.h"
+#include "policy/policy.h"
+
+void comp_habits_init(struct comp_habits *habits)
+{
+	*habits =
+		(struct comp_habits){ .pack = { .pace = FIRST_PACK_PACE, .weight = COMP_CHUNK_MAX },
+				      .device_pack = { .pace = KERNEL_PACE,
+						       .weight = COMP_CHUNK_MAX },
+				      .threads = 1 };
+}
+
+/* A transport may take its time in a later poll than the one that it is given the bytes in. */
+void comp_habits_note_work(struct comp_habits *habits, size_t len, int64_t time)
+{
+	habits->work_len += len;
+	habits->work_time += time;
+	if (habits->work_len < RAW_RUN)
+		return;
+	comp_average_add(&habits->transport, (double)habits->work_len, (double)habits->work_time);
+	habits->work_len = 0;
+	habits->work_time = 0;
+}
+
+void comp_habits_note_duplex(struct comp_habits *habits, size_t len, bool simultaneous)
+{
+	habits->duplex += (simultaneous - habits->duplex) * (double)len / (double)(len + RAW_RUN);
+}
+
+/* One long absence, such as a lost time slice, must not pass for a habit. */
+void comp_habits_note_overlap(struct comp_habits *habits, size_t len, int64_t time)
+{
+	double pace = (double)time < PROMPT ? 0 : (double)time / (double)len;
+
+	habits->hidden = MIN(pace, habits->last_hidden);
+	habits->last_hidden = pace;
+}
+
+bool comp_habits_overlap(const struct comp_habits *habits)
+{
+	return habits->hidden > habits->pack.pace;
+}
