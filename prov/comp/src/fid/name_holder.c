@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * A second plug-in, which only holds the name "comp" as a core provider. FI_PROVIDER='comp;tcp' hides
- * every other core, and Intel MPI's libfabric asks no utility provider unless one is visible.
+ * A second plug-in, which only holds the name "comp" as a core provider. FI_PROVIDER='comp;tcp'
+ * hides every other core, and Intel MPI's libfabric asks no utility provider unless one is visible.
  */
 #include <rdma/fi_errno.h>
 #include <rdma/providers/fi_prov.h>

@@ -112,13 +112,15 @@ static double pack_pace(const struct scene *scene)
 }
 
 /*
- * A level that has not run on this kind of data is guessed at. strong entropy-codes what pack leaves,
- * so it is taken to be a little better, even where figures from different chunks say otherwise.
+ * A level that has not run on this kind of data is guessed at. strong entropy-codes what pack
+ * leaves, so it is taken to be a little better, even where figures from different chunks say
+ * otherwise.
  */
 static struct option option_for(const struct scene *scene, enum comp_level level)
 {
 	bool on_device = !scene->question->data;
-	const struct comp_result *results = scene->policy->results[kind_of(scene->sampled, on_device)];
+	const struct comp_result *results =
+		scene->policy->results[kind_of(scene->sampled, on_device)];
 	double packed = on_device ? 0 : scene->sampled, fraction = results[level].fraction;
 
 	if (results[COMP_PACK].fraction)
@@ -129,7 +131,8 @@ static struct option option_for(const struct scene *scene, enum comp_level level
 		fraction = level == COMP_STRONG ? packed * FIRST_GAIN : 1;
 	if (level == COMP_STRONG && fraction < 1 - LEAST_GAIN)
 		fraction = MIN(fraction, packed * (1 - LEAST_GAIN));
-	return weigh(scene, level, fraction, results[level].pace ? results[level].pace : FIRST_SLOW_PACE);
+	return weigh(scene, level, fraction,
+		     results[level].pace ? results[level].pace : FIRST_SLOW_PACE);
 }
 
 static bool beats(const struct scene *scene, const struct option *option, const struct option *raw)
@@ -293,7 +296,8 @@ struct comp_decision comp_policy_choose(struct comp_policy *policy, struct comp_
 
 static void blend(float *figure, double news, double len)
 {
-	*figure = (float)(*figure ? *figure + (news - *figure) * len / (len + COMP_CHUNK_MAX) : news);
+	*figure =
+		(float)(*figure ? *figure + (news - *figure) * len / (len + COMP_CHUNK_MAX) : news);
 }
 
 /* grid runs where the policy chose pack. A codec that it did not choose comes with no sample. */
