@@ -3,6 +3,7 @@
 #include "pipeline/staging.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "base/cache_line.h"
@@ -48,6 +49,9 @@ static struct comp_staging *create(const struct comp_transport *network, size_t 
 		return NULL;
 	*staging = (struct comp_staging){ .len = len, .bytes = (char *)staging + HEADER_SIZE };
 	staging->bytes += -(uintptr_t)staging->bytes % CACHE_LINE;
+	/* Page faults would pass for the time of the first codec that writes here. */
+	if (len == COMP_CHUNK_MAX)
+		memset(staging->bytes, 0, len);
 	if (len <= SHORT_MAX || !network->ops->reg)
 		return staging;
 	ret = network->ops->reg(network, (struct iovec){ staging->bytes, len }, true, &staging->mr);

@@ -24,6 +24,7 @@ struct scene {
 	const struct comp_question *question;
 	double backlog; /* the time for which the link still has work */
 	float sampled;
+	bool hopeless; /* no ratio would pay for the fastest codec */
 };
 
 void comp_policy_init(struct comp_policy *policy, double pace, bool pinned)
@@ -88,12 +89,12 @@ static double wait_with(const struct scene *scene, const struct option *option)
 	double cpu = (option->encode + habits->duplex * decode) / habits->threads +
 		     transport * option->fraction;
 
-	/* Time on the link that the application spends computing is free, but a codec's never is.
-	 */
+	/* Link time that the application spends computing is free, but a codec's never is. */
 	if (scene->question->data && comp_habits_overlap(habits))
 		return (MAX(wire - habits->hidden, 0) + 2 * (option->encode + decode)) * left;
-	return MAX(MAX(scene->backlog, option->encode * len) + wire * left, cpu * left) +
-	       decode * last + CPU_WEIGHT * option->encode * left;
+	return MAX(MAX(scene->backlog, option->encode * len) + wire * left + decode * last,
+		   cpu * left + (1 - habits->duplex) * decode * last) +
+	       CPU_WEIGHT * option->encode * left;
 }
 
 static struct option weigh(const struct scene *scene, enum comp_level level, double fraction,
@@ -109,6 +110,11 @@ static struct option weigh(const struct scene *scene, enum comp_level level, dou
 static double pack_pace(const struct scene *scene)
 {
 	return scene->question->data ? scene->habits->pack.pace : scene->habits->device_pack.pace;
+}
+
+static double slow_pace(const struct comp_result *result)
+{
+	return result->pace ? result->pace : FIRST_SLOW_PACE;
 }
 
 /*
@@ -131,8 +137,7 @@ static struct option option_for(const struct scene *scene, enum comp_level level
 		fraction = level == COMP_STRONG ? packed * FIRST_GAIN : 1;
 	if (level == COMP_STRONG && fraction < 1 - LEAST_GAIN)
 		fraction = MIN(fraction, packed * (1 - LEAST_GAIN));
-	return weigh(scene, level, fraction,
-		     results[level].pace ? results[level].pace : FIRST_SLOW_PACE);
+	return weigh(scene, level, fraction, slow_pace(&results[level]));
 }
 
 static bool beats(const struct scene *scene, const struct option *option, const struct option *raw)
@@ -165,12 +170,31 @@ static void take_sample(struct scene *scene)
 			(float)MAX(comp_pack_estimate(scene->question->data, len), 1) / (float)len;
 }
 
+/* pack is tried on a real chunk: a short trial, with cold code and tables, is half as fast. */
+static size_t pack_try_len(const struct comp_question *question)
+{
+	return MIN(question->left, question->chunk_len ? question->chunk_len : COMP_CHUNK_MAX);
+}
+
+static double price_of_trying_pack(const struct scene *scene, const struct option *best)
+{
+	const struct comp_question *question = scene->question;
+	struct option pack = scene->sampled ? option_for(scene, COMP_PACK)
+					    : weigh(scene, COMP_PACK, 1, pack_pace(scene));
+
+	if (question->left <= COMP_EAGER_MAX || !best->wait ||
+	    (best->level == COMP_RAW && scene->policy->last_reason == COMP_RAW_INCOMPRESSIBLE))
+		return 0;
+	return PACKET_TIME + MAX(pack.wait - best->wait, 0) * (double)pack_try_len(question) /
+				     (double)question->left;
+}
+
 /* The time that trying a level would lose, or 0 if it could teach nothing. */
 static double price_of_trying(const struct scene *scene, const struct option *best,
 			      enum comp_level level)
 {
 	const struct comp_question *question = scene->question;
-	double link = scene->policy->link, encode;
+	double link = scene->policy->link;
 
 	if (level == best->level)
 		return 0;
@@ -180,10 +204,11 @@ static double price_of_trying(const struct scene *scene, const struct option *be
 			       : link * (1 - best->fraction) * (double)MIN(question->size, RAW_RUN);
 	if (!question->data)
 		return level == COMP_PACK ? PACKET_TIME : 0;
-	encode = level == COMP_PACK ? pack_pace(scene) : FIRST_SLOW_PACE;
-	if (question->run <= COMP_EAGER_MAX || (level != COMP_PACK && encode > 4 * link))
+	if (level == COMP_PACK)
+		return price_of_trying_pack(scene, best);
+	if (question->run <= COMP_EAGER_MAX || scene->hopeless || FIRST_SLOW_PACE > 4 * link)
 		return 0;
-	return PACKET_TIME + encode * (double)MIN(question->run, TRY_LEN);
+	return PACKET_TIME + FIRST_SLOW_PACE * (double)MIN(question->run, TRY_LEN);
 }
 
 /* The other levels take turns. Returns one that can be afforded now, or COMP_LEVELS. */
@@ -218,23 +243,20 @@ static struct comp_decision try_level(struct scene *scene, enum comp_level level
 					       .reason = COMP_RAW_PROBING };
 	if (!scene->sampled)
 		take_sample(scene);
-	/* Only a kernel can look at device memory, so there the chunk is a real one. */
 	return (struct comp_decision){
 		.codec = codecs[level],
-		.len = question->data ? MIN(question->run, TRY_LEN)
-				      : MIN(question->left, chunk_len(scene, 0, 0)),
-		.trial = question->data,
+		.len = level == COMP_PACK ? pack_try_len(question) : MIN(question->run, TRY_LEN),
+		.trial = level != COMP_PACK,
 		.sampled = scene->sampled,
 	};
 }
 
 /* One bad patch in better data costs only a chunk. */
-static struct comp_decision go_raw(struct comp_policy *policy, const struct scene *scene,
-				   bool hopeless)
+static struct comp_decision go_raw(struct comp_policy *policy, const struct scene *scene)
 {
-	bool lasting = policy->last == COMP_RAW || hopeless;
+	bool lasting = policy->last == COMP_RAW || scene->hopeless;
 
-	if (hopeless)
+	if (scene->hopeless)
 		policy->last_reason = COMP_RAW_LINK_TOO_FAST;
 	else if (scene->sampled)
 		policy->last_reason = option_for(scene, COMP_PACK).fraction > 1 - 2 * LEAST_GAIN
@@ -268,16 +290,17 @@ static void account(struct comp_policy *policy, struct comp_habits *habits, enum
 struct comp_decision comp_policy_choose(struct comp_policy *policy, struct comp_habits *habits,
 					const struct comp_question *question)
 {
-	struct scene scene = { policy, habits, question,
-			       (double)MAX(policy->dry_at - question->now, 0), 0 };
+	struct scene scene = { policy,	 habits,
+			       question, (double)MAX(policy->dry_at - question->now, 0),
+			       0,	 false };
 	struct option raw = weigh(&scene, COMP_RAW, 1, 0), best = raw;
 	struct option ideal = weigh(&scene, COMP_PACK, 0, pack_pace(&scene));
-	bool hopeless = !beats(&scene, &ideal, &raw);
 	struct comp_decision decision;
 	enum comp_level level;
 
 	/* Data is not even looked at where no ratio would pay. */
-	if (!hopeless && policy->sample_pause <= 0) {
+	scene.hopeless = !beats(&scene, &ideal, &raw);
+	if (!scene.hopeless && policy->sample_pause <= 0) {
 		take_sample(&scene);
 		best = best_option(&scene, &raw);
 	}
@@ -285,7 +308,7 @@ struct comp_decision comp_policy_choose(struct comp_policy *policy, struct comp_
 	if (level != COMP_LEVELS)
 		return try_level(&scene, level);
 	if (best.level == COMP_RAW)
-		decision = go_raw(policy, &scene, hopeless);
+		decision = go_raw(policy, &scene);
 	else
 		decision = (struct comp_decision){ .codec = codecs[best.level],
 						   .len = best.len,
@@ -319,7 +342,7 @@ void comp_policy_observe(struct comp_policy *policy, struct comp_habits *habits,
 			&habits->device_pack, len,
 			len * (outcome->by == COMP_BY_KERNEL ? KERNEL_PACE : habits->pack.pace));
 	else if (level != COMP_PACK)
-		blend(&result->pace, result->pace ? MIN(pace, 2 * result->pace) : pace, len);
+		blend(&result->pace, MIN(pace, 2 * slow_pace(result)), len);
 	/* Giving up is quick, and says nothing of what compressing costs. */
 	else if (outcome->coded_len < outcome->len)
 		comp_average_add(&habits->pack, len, (double)outcome->time);

@@ -53,6 +53,8 @@ struct flight {
 
 struct world {
 	double link, send_cost;
+	double cold_time; /* that a codec loses when the last chunk did not use it */
+	enum comp_codec_id warm;
 	bool device;
 	size_t chunk_len;
 	struct comp_policy policy;
@@ -119,7 +121,8 @@ static size_t encode(struct world *world, const struct data *data,
 		     const struct comp_decision *decision)
 {
 	double len = (double)decision->len;
-	double time = len * data->cost[decision->codec] * (world->device ? 0.1 : 1);
+	double cold = decision->codec && decision->codec != world->warm ? world->cold_time : 0;
+	double time = cold + len * data->cost[decision->codec] * (world->device ? 0.1 : 1);
 	struct comp_outcome outcome = { decision->codec,
 					decision->sampled,
 					decision->len,
@@ -129,6 +132,7 @@ static size_t encode(struct world *world, const struct data *data,
 
 	comp_policy_observe(&world->policy, &world->habits, &outcome);
 	world->now += time;
+	world->warm = decision->codec;
 	return outcome.coded_len;
 }
 
@@ -365,6 +369,7 @@ static void bad_figure_for_pack_is_corrected(void **state)
 {
 	struct world world = world_with(GBIT(10), 0.3);
 
+	world.cold_time = 30e3;
 	world.habits.pack = (struct comp_average){ .pace = 5, .weight = 4 * MIB };
 	stream(&world, &field);
 	assert_between(stream(&world, &field), 1.62, 1.7);
