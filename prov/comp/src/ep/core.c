@@ -69,7 +69,11 @@ static COMP_APART void pump(struct comp_core *core)
 		flow->active = false;
 		if (!STAILQ_EMPTY(&flow->in.decodes) && comp_chunks_poll_decodes(flow))
 			comp_flow_activate(flow);
-		comp_transmit_pump(flow);
+		if (flow->yields)
+			comp_flow_activate(flow);
+		else
+			comp_transmit_pump(flow);
+		flow->yields = false;
 		comp_peer_release(&flow->peer);
 	}
 }

@@ -121,6 +121,9 @@ struct comp_flow {
 	} pause;
 	bool queued_next; /* the two lists take turns */
 
+	/* rma.c sets this and core.c clears it: the flow sits out one poll. */
+	bool yields;
+
 	/* tx_chunks.c writes these. */
 	STAILQ_HEAD(, comp_encode) encodes;
 	size_t encode_count;

@@ -123,16 +123,24 @@ bool comp_on_write(struct comp_flow *flow, const void *packet, size_t len, size_
 	return comp_chunks_take(flow, access->id, false, &tail);
 }
 
+/*
+ * In an exchange by reads, as Open MPI makes them, a read comes right behind the message that leads
+ * to this side's own. That request must not queue behind the reply, or the two transfers take
+ * turns.
+ */
 bool comp_on_read(struct comp_flow *flow, const void *packet, size_t len, size_t body_len)
 {
+	struct comp_queue *received = comp_proto_of(flow)->sinks.rx;
 	const struct comp_access *access = packet;
 	struct comp_op *op;
 
 	if (access->range_count > COMP_IOV_MAX || len != comp_access_len(access->range_count))
 		return false;
 	op = comp_rma_admit(flow, access, FI_RMA | FI_REMOTE_READ);
-	if (op)
-		comp_op_set_state(op, COMP_OP_SENDING);
+	if (!op)
+		return true;
+	flow->yields = op->size > COMP_EAGER_MAX && received && comp_queue_front(received);
+	comp_op_set_state(op, COMP_OP_SENDING);
 	return true;
 }
 

@@ -61,7 +61,9 @@ static struct comp_op *next_op(struct comp_flow *flow)
 
 	if (queued && queued->state == COMP_OP_QUEUED && !may_start(queued))
 		queued = NULL;
-	return queued && (!sending || flow->queued_next) ? queued : sending;
+	/* A read's request is short, and starts a transfer the other way. */
+	return queued && (!sending || flow->queued_next || queued->flags & FI_READ) ? queued
+										    : sending;
 }
 
 /* Returns -FI_EAGAIN if nothing could be sent. */
