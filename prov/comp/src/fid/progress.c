@@ -10,8 +10,11 @@
 #include "base/hot.h"
 #include "fid/ep.h"
 
-/* The thread stands by while the application polls this often in each such period. */
-#define STANDBY_POLLS 64
+/*
+ * The thread stands by while the application polls this often in each such period. One poll may move
+ * a megabyte, so even a busy application makes few.
+ */
+#define STANDBY_POLLS 8
 #define STANDBY_NS (5 * COMP_MS)
 
 void comp_progress(struct comp_domain *domain)
