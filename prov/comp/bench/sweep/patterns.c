@@ -20,6 +20,7 @@
 #define POOL_BYTES (192UL << 20) /* larger than a core's caches, as an application's arrays are */
 #define FILE_BYTES_MAX (16UL << 20)
 #define CACHE_LINE 64
+#define PARTS 5 /* STEPS is a multiple of this */
 #define PAUSE_SECONDS 1e-3
 #define WINDOW 64
 
@@ -169,10 +170,19 @@ static void make_slots(size_t steps, char **files, size_t count)
 	evict_slots();
 }
 
-/* Returns the time of the slower rank. */
+static int compare_doubles(const void *a, const void *b)
+{
+	return (*(const double *)a > *(const double *)b) -
+	       (*(const double *)a < *(const double *)b);
+}
+
+/*
+ * Returns the time of the slower rank, at the pace of the median part of the run. A shared host may
+ * stop a core for 100 ms, which is as long as a whole run.
+ */
 static double time_steps(const struct pattern *pattern, size_t warm_up, size_t steps)
 {
-	double seconds = 0;
+	double seconds[PARTS] = { 0 };
 
 	MPI_Barrier(pair);
 	for (size_t step = 0; step < warm_up + steps; step++) {
@@ -186,12 +196,13 @@ static double time_steps(const struct pattern *pattern, size_t warm_up, size_t s
 		start = MPI_Wtime();
 		pattern->step(sent + at, received + at);
 		if (step >= warm_up)
-			seconds += MPI_Wtime() - start;
+			seconds[(step - warm_up) * PARTS / steps] += MPI_Wtime() - start;
 	}
 	if (rank || pattern->step != one_way)
 		require(!memcmp(sent, received, slots * slot_bytes), "wrong bytes arrived");
-	MPI_Allreduce(MPI_IN_PLACE, &seconds, 1, MPI_DOUBLE, MPI_MAX, pair);
-	return seconds;
+	MPI_Allreduce(MPI_IN_PLACE, seconds, PARTS, MPI_DOUBLE, MPI_MAX, pair);
+	qsort(seconds, PARTS, sizeof(*seconds), compare_doubles);
+	return seconds[PARTS / 2] * PARTS;
 }
 
 static void greet_further_ranks(int ranks)
