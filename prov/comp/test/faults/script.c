@@ -107,11 +107,16 @@ void say_message(const char *text)
 	world_settle();
 }
 
-void say(const char *text)
+void say_ahead(const char *text)
 {
 	uint8_t packet[SCRIPT_MAX];
 
 	puppet_send_packet(&links[link_count - 1], packet, fill(packet, parse(text, true)));
+}
+
+void say(const char *text)
+{
+	say_ahead(text);
 	world_settle();
 }
 

@@ -28,6 +28,8 @@ void script_answer(const char *text, bool rejects);
 void say_message(const char *text);
 /* A packet with no body. The text leaves out the prefix, and the feedback in bytes 8 to 15. */
 void say(const char *text);
+/* The same, but comp does not run before the next packet is said. */
+void say_ahead(const char *text);
 
 /* Connection data, or a whole message. Returns its bytes. */
 const uint8_t *expect_message(const char *text);

@@ -266,6 +266,28 @@ static void access_in(void)
 	check(!fi_close(&mr->fid));
 }
 
+static void read_back(size_t node, const struct fi_cq_err_entry *entry, fi_addr_t source)
+{
+	check(!fi_read(nodes[0].ep, buf, 2, NULL, PEER, 4, KEY, buf));
+}
+
+/* Each side announces its data, and reads the other's on hearing of it. */
+static void exchange_by_reads_runs_both_ways_at_once(void)
+{
+	struct fid_mr *mr;
+
+	begin();
+	mr = register_buf(0x2000);
+	post_receive(1);
+	world_listener = read_back;
+	say_ahead("01 00*7");
+	say_ahead(EAGER "00");
+	say("08 00*7  " ACCESS("03 00*7", "00", "00") "00*8  00 20 00*6  09 00*7");
+	expect("08 .. 00 00 ..*4  " ACCESS("id", "00", "00") RANGE("04", "02"));
+	expect("05 .. 20 00 ..*4  03 00*7  00 20 00 00  00*12  00*8192");
+	check(!fi_close(&mr->fid));
+}
+
 /* comp's own request stays unanswered meanwhile. */
 static void cross_with(const char *hello)
 {
@@ -633,6 +655,7 @@ static const struct CMUnitTest trials[] = {
 	TRIAL_OVER("verbs", bodies_are_pulled, 1),
 	TRIAL(access_out, 1),
 	TRIAL(access_in, 1),
+	TRIAL_OVER("tcp", exchange_by_reads_runs_both_ways_at_once, 32),
 	TRIAL(the_higher_id_wins_a_crossing, 1),
 	TRIAL(hello_names_a_broken_connection, 1),
 	TRIAL_OVER("tcp", feedback_gives_the_speed, 1),
