@@ -42,12 +42,24 @@ run_case() {
 	fi
 }
 
-# Repeats the failures and prints the totals since open_tally. Fails if anything failed.
+# Repeats the failures, says what was left out for want of what, and prints the totals since
+# open_tally. Fails if anything failed.
 close_tally() {
 	tail -n "+$tally_start" "$COMP_RESULTS" | awk '
 		{ n[$1]++ }
 		$1 == "FAIL" { print }
+		$1 == "SKIP" && match($0, / \(needs .*\)$/) {
+			need = substr($0, RSTART + 8, RLENGTH - 9)
+			left_out[need] = left_out[need] ", " substr($0, 6, RSTART - 6)
+		}
 		END {
+			for (need in left_out) {
+				print "Left out for want of " need ": " substr(left_out[need], 3)
+				conda = conda || need ~ /micromamba/
+			}
+			if (conda)
+				print "micromamba is one file, which needs only to be on PATH. See " \
+					"https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html"
 			printf "%d passed, %d failed, %d skipped\n", n["PASS"], n["FAIL"], n["SKIP"]
 			exit n["FAIL"] > 0
 		}'
