@@ -58,13 +58,13 @@ tidy_files() {
 	fi
 }
 
-# Files outside the Makefile, such as the MPI tests, borrow the flags of their nearest neighbour.
+# check_tidy FILES. Those outside the Makefile, such as the MPI tests, borrow the flags of their nearest neighbour.
 check_tidy() {
 	local mpi_headers
 
-	mpi_headers=$(mpicc.openmpi --showme:incdirs) && record_flags &&
-		tidy_files | xargs -P "$(nproc)" -n 1 clang-tidy --quiet -p "$system_tree" \
-			--extra-arg=-Wno-error --extra-arg=-isystem"${mpi_headers%% *}" 2>&1 |
+	mpi_headers=$(mpicc.openmpi --showme:incdirs) &&
+		nice -n 19 xargs -P "$(nproc)" -n 1 clang-tidy --quiet -p "$system_tree" \
+			--extra-arg=-Wno-error --extra-arg=-isystem"${mpi_headers%% *}" <<<"$1" 2>&1 |
 		sed '/ generated\.$/d'
 }
 
@@ -84,7 +84,9 @@ stage_lint() {
 	run_case shellcheck check_shell
 	run_case layers check_layers
 	run_case "protocol circles" check_protocol_circles
-	run_case clang-tidy check_tidy
+	run_case "recording the flags" record_flags
+	# fabtests, which comes next, mostly sleeps.
+	run_case clang-tidy check_tidy "$(tidy_files)" &
 	[ -n "$(python_files)" ] || return 0
 	run_case "ruff check" check_python ruff check --no-cache
 	run_case "ruff format" check_python ruff format --no-cache --check

@@ -64,17 +64,22 @@ record_program() {
 	[ $failed = 0 ] || show_log "$log"
 }
 
-# run_automake_tests TEST...: through make, so that each gets the environment the Makefile gives it.
+# run_automake_tests JOBS TEST...: through make, so that each gets the environment the Makefile gives
+# it, and JOBS at a time.
 run_automake_tests() {
-	local test stem log verdict
+	local jobs=$1 test stem log verdict
+	shift
 
 	[ $# -gt 0 ] || record FAIL "" "the Makefile lists no such tests"
 	for test; do
+		rm -f "$build/${test%.test}".{log,trs}
+	done
+	make -sk -j"$jobs" -C "$build" check-TESTS TESTS="$*" {,TEST_}LOG_COMPILER='timeout 900' \
+		>"$logs/make.log" 2>&1 </dev/null || :
+	for test; do
 		stem=$build/${test%.test}
 		log=$(log_of "${test##*/}")
-		rm -f "$stem.log" "$stem.trs"
-		timeout 900 make -s -C "$build" check-TESTS TESTS="$test" >"$log" 2>&1 </dev/null || :
-		[ ! -e "$stem.log" ] || cp "$stem.log" "$log"
+		cp "$stem.log" "$log" || cp "$logs/make.log" "$log"
 		verdict=$(sed -n 's/^:global-test-result: //p' "$stem.trs" 2>/dev/null) || verdict=FAIL
 		record_program "${test##*/}" "$verdict" "$log"
 	done
