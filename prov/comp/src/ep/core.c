@@ -67,8 +67,7 @@ static COMP_APART void pump(struct comp_core *core)
 		more = flow != last;
 		TAILQ_REMOVE(&core->active, flow, entry);
 		flow->active = false;
-		if (!STAILQ_EMPTY(&flow->in.decodes) && comp_chunks_poll_decodes(flow))
-			comp_flow_activate(flow);
+		comp_chunks_progress(flow);
 		if (flow->yields)
 			comp_flow_activate(flow);
 		else

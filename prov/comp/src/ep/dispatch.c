@@ -70,7 +70,9 @@ static bool on_packet(struct comp_peer *peer, const struct comp_hdr *hdr, size_t
 	if (hdr->type >= COMP_PKT_TYPES || !handlers[hdr->type].take ||
 	    len < handlers[hdr->type].least_len || (body_len && !handlers[hdr->type].has_chunk))
 		return false;
-	if (hdr->flags & COMP_FLAG_FENCE)
+	/* A connection that is ending delivers even while it is paused. */
+	if (!STAILQ_EMPTY(&flow->in.decodes) &&
+	    (hdr->flags & COMP_FLAG_FENCE || peer->conn->paused))
 		comp_chunks_finish_decodes(flow);
 	return handlers[hdr->type].take(flow, hdr, len, body_len);
 }
@@ -93,7 +95,7 @@ static void on_room(struct comp_peer *peer)
 		comp_flow_activate(flow);
 }
 
-/* A chunk that is still being made must not leave on a later connection. */
+/* A chunk that is still being made must not leave on a later connection, nor one land after it. */
 static void on_down(struct comp_peer *peer, int error, const void *data, size_t len)
 {
 	struct comp_endpoint *ep = endpoint_of(peer->peers);
@@ -105,6 +107,7 @@ static void on_down(struct comp_peer *peer, int error, const void *data, size_t 
 	comp_op_fail_all(flow, error);
 	while (!STAILQ_EMPTY(&flow->encodes))
 		comp_chunks_flush(flow);
+	comp_chunks_finish_decodes(flow);
 	if (ep->notify)
 		ep->notify(ep, FI_SHUTDOWN, ep->was_up ? 0 : error, data, len);
 }

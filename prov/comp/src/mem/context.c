@@ -9,9 +9,6 @@
 
 #include "base/log.h"
 
-/* Enough for four endpoints at full speed both ways; more would only pin memory. */
-#define STAGES_MAX 128
-
 static size_t staging_limit = 256 << 20;
 static int codec_zstd_level = 1;
 static pthread_mutex_t devices_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -91,36 +88,11 @@ int comp_stream_create(CUstream *stream)
 	return COMP_CUDA(cuStreamCreateWithPriority, stream, CU_STREAM_NON_BLOCKING, highest);
 }
 
-static unsigned int stages_allowed(void)
-{
-	size_t fixed = sizeof(struct comp_pinned) + COMP_LANES * COMP_GATE_BYTES + COMP_CHUNK_MAX;
-	size_t room = staging_limit > fixed ? staging_limit - fixed : 0;
-	size_t count = room / (COMP_CHUNK_MAX + COMP_SCRATCH_SIZE);
-
-	if (count > COMP_RUNNING_MAX)
-		count = (room - COMP_RUNNING_MAX * COMP_SCRATCH_SIZE) / COMP_CHUNK_MAX;
-	return count ? MIN(count, STAGES_MAX) : 1;
-}
-
-/* Settles for fewer stages when pinned memory is short. */
-static int pinned_alloc(struct comp_device *device)
-{
-	for (;;) {
-		size_t size = sizeof(*device->pinned) + device->stage_count * COMP_CHUNK_MAX;
-		int ret = COMP_CUDA(cuMemHostAlloc, (void **)&device->pinned, size,
-				    CU_MEMHOSTALLOC_DEVICEMAP);
-
-		if (ret != -FI_ENOMEM || device->stage_count == 1)
-			return ret;
-		device->stage_count = (device->stage_count + 3) / 4;
-	}
-}
-
 /* Pinned memory comes last, because freeing it would wait for the application's kernels. */
 static int device_setup(struct comp_device *device)
 {
 	CUstream *streams[] = { &device->direct, &device->to_host, &device->to_device };
-	unsigned int stream_count, event_count;
+	unsigned int stream_count;
 	int ret;
 
 	for (stream_count = 0; stream_count < sizeof(streams) / sizeof(*streams); stream_count++) {
@@ -128,30 +100,16 @@ static int device_setup(struct comp_device *device)
 		if (ret)
 			goto destroy_streams;
 	}
-	for (event_count = 0; event_count < device->stage_count; event_count++) {
-		ret = COMP_CUDA(cuEventCreate, &device->stages[event_count].copied,
-				CU_EVENT_DISABLE_TIMING);
-		if (ret)
-			goto destroy_events;
-	}
-	ret = pinned_alloc(device);
+	ret = COMP_CUDA(cuMemHostAlloc, (void **)&device->pinned, sizeof(*device->pinned), 0);
 	if (ret)
-		goto destroy_events;
+		goto destroy_streams;
 
 	device->pinned_id = buffer_id(device->pinned);
-	TAILQ_INIT(&device->free);
-	TAILQ_INIT(&device->queue);
-	for (unsigned int i = 0; i < device->stage_count; i++) {
-		device->stages[i].pinned = device->pinned->slots[i];
-		TAILQ_INSERT_TAIL(&device->free, &device->stages[i], link);
-	}
+	comp_slots_open(device);
 	pthread_mutex_init(&device->lock, NULL);
 	comp_kernels_ready(device);
 	return 0;
 
-destroy_events:
-	while (event_count--)
-		comp_cuda.cuEventDestroy(device->stages[event_count].copied);
 destroy_streams:
 	while (stream_count--)
 		comp_cuda.cuStreamDestroy(*streams[stream_count]);
@@ -160,7 +118,8 @@ destroy_streams:
 
 static int device_open(CUcontext context, struct comp_device **out)
 {
-	unsigned int count = stages_allowed();
+	bool on_device;
+	unsigned int count = comp_stages_allowed(staging_limit, &on_device);
 	struct comp_device *device = calloc(1, sizeof(*device) + count * sizeof(*device->stages));
 	CUstreamCaptureMode callers_mode;
 	int ret = -FI_ENOMEM;
@@ -169,6 +128,7 @@ static int device_open(CUcontext context, struct comp_device **out)
 		return ret;
 	device->context = context;
 	device->stage_count = count;
+	device->wants_slots_on_device = on_device;
 	device->codec_state = comp_codec_state_new(codec_zstd_level);
 	if (!device->codec_state)
 		goto free_device;

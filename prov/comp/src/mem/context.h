@@ -8,68 +8,108 @@
 #include <stdint.h>
 #include <sys/queue.h>
 
+#include "base/clock.h"
 #include "codec/cuda/launch.h"
 #include "mem/device.h"
 #include "mem/driver.h"
 
 #define COMP_LANES 4
-#define COMP_LANE_TASKS 16
+#define COMP_LANE_TASKS COMP_LAUNCH_MAX
 /* Only a running task needs scratch. */
 #define COMP_RUNNING_MAX ((size_t)COMP_LANES * COMP_LANE_TASKS)
 #define COMP_BOUNCE_SIZE (COMP_CHUNK_MAX / 2)
 #define COMP_GATE_BYTES COMP_GATE_SIZE(COMP_LANE_TASKS)
+/* Enough for two peers at full speed both ways; more would only pin memory. */
+#define COMP_STAGES_MAX 128
+/* Work that takes longer is overdue. It is about what the CPU would need for a batch. */
+#define COMP_PATIENCE COMP_MS
 
 /*
- * With a kernel:  QUEUED -> RUNNING -> CODED
- * A plug-in's:    PLUGGED, which becomes COPYING when the chunk did not shrink or was declined
- * Without:        COPYING
- * QUEUED and RUNNING become RETURNED, then COPYING, when the kernel cannot run; so does CODED when
- * the chunk did not shrink. RUNNING becomes FAILED when the context does.
+ * With a kernel:  IDLE -> [HELD ->] QUEUED -> RUNNING -> CODED -> IDLE
+ * A plug-in's:    IDLE -> PLUGGED -> IDLE
+ * Without:        IDLE -> [FETCHING ->] COPYING -> IDLE
+ *
+ * QUEUED and RUNNING become RETURNED when the kernel cannot run. The job then goes on without, as
+ * it does after a kernel that did not shrink the chunk. RUNNING becomes FAILED with the context.
  */
 enum comp_stage_state {
+	COMP_STAGE_FREE,
+	COMP_STAGE_IDLE, /* somebody has its slot */
+	COMP_STAGE_HELD,
 	COMP_STAGE_QUEUED,
 	COMP_STAGE_RUNNING,
 	COMP_STAGE_CODED,
 	COMP_STAGE_RETURNED,
 	COMP_STAGE_PLUGGED,
+	COMP_STAGE_FETCHING, /* coded bytes are on their way from the device to the CPU's codec */
 	COMP_STAGE_COPYING,
 	COMP_STAGE_FAILED,
 };
 
-/* The staging of one job. */
+/* A slot, and the job that uses it. */
 struct comp_stage {
-	TAILQ_ENTRY(comp_stage) link; /* in the device's free list or queue */
+	struct comp_slot slot;
+	unsigned int span; /* a long slot also has the memory of the stages that follow */
 	enum comp_stage_state state;
-	bool encode;
-	bool declined; /* by a plug-in's device function */
+	struct comp_job *job;
+	const void *coded;	      /* where a decode's chunk is now */
+	TAILQ_ENTRY(comp_stage) link; /* in the device's queue */
 	enum comp_kernel_id kernel;
-	struct comp_task task;
 	struct comp_lane *lane;
-	uint8_t *pinned; /* COMP_CHUNK_MAX bytes */
-	CUevent copied;
+	uint32_t result;
+	int error;
+	bool declined; /* by a plug-in's device function */
+	int64_t due_at;
 };
 
 TAILQ_HEAD(comp_stage_list, comp_stage);
+
+/*
+ * IDLE -> LAUNCHED -> [REVOKING -> [ABANDONED ->]] IDLE
+ *
+ * A launch that is REVOKING may yet have slipped in. An ABANDONED one has given its jobs back.
+ */
+enum comp_lane_state {
+	COMP_LANE_IDLE,
+	COMP_LANE_LAUNCHED,
+	COMP_LANE_REVOKING,
+	COMP_LANE_ABANDONED,
+};
 
 /* A stream that runs one launch at a time. */
 struct comp_lane {
 	CUstream stream;
 	CUdeviceptr gate;
-	bool busy;   /* the stream has not drained */
-	bool closed; /* the gate turns blocks away */
+	enum comp_lane_state state;
 	bool gate_ready;
 	uint32_t next_ticket;
-	uint64_t seen_tickets; /* the sum over all gates, at the last look */
-	uint64_t next_look_ns;
-	unsigned int count;
-	struct comp_stage *stages[COMP_LANE_TASKS];
+	unsigned int seen_headway;
+	int64_t launched_at, polled_at, due_at;
+	unsigned int count, open;
+	size_t len;
+	struct comp_stage *stages[COMP_LANE_TASKS]; /* NULL once done */
 };
 
-/* Pinned memory, which kernels reach at the same address. */
+/* The driver's own pinned memory, which ends with the context. */
 struct comp_pinned {
+	uint8_t bounce[COMP_BOUNCE_SIZE];
+};
+
+/* Our own pages, which the device maps. Polls and transports may use them after a reset. */
+struct comp_mapped {
+	struct comp_admission admissions[COMP_LANES];
 	struct comp_task tasks[COMP_LANES][COMP_LANE_TASKS];
-	_Alignas(4096) uint8_t bounce[COMP_BOUNCE_SIZE];
-	uint8_t slots[][COMP_CHUNK_MAX];
+	struct comp_stage_words {
+		uint32_t done;	 /* a stream sets it after the stage's copy or plug-in */
+		uint32_t result; /* of a plug-in */
+	} words[COMP_STAGES_MAX];
+	uint8_t zeros[COMP_GATE_BYTES];
+	_Alignas(4096) char slots[][COMP_CHUNK_MAX];
+};
+
+/* In ns a byte of one chunk, for a kernel that gives each chunk a single warp. */
+struct comp_decode_paces {
+	double kernel, cpu;
 };
 
 enum comp_kernels_state {
@@ -88,21 +128,30 @@ struct comp_device {
 	atomic_bool retained;
 	atomic_uint mappings; /* through which the application's kernels may be waiting for us */
 
-	pthread_mutex_t lock; /* guards the rest */
+	pthread_mutex_t lock; /* guards the streams and the bounce buffer */
 	CUstreamCaptureMode callers_mode;
 	CUstream direct, to_host, to_device;
 	CUstream plugged; /* made when a plug-in first needs it */
-	struct comp_codec_state *codec_state;
-	struct comp_stage_list free, queue;
 
 	/* Until this says READY, what follows belongs to the thread that loads. */
 	_Atomic enum comp_kernels_state kernels;
 	CUfunction functions[COMP_KERNEL_COUNT];
 	CUdeviceptr scratch;
 	CUdeviceptr snapshot; /* of a plug-in's source, or 0; may exist without usable kernels */
+	CUdeviceptr slots_on_device; /* or 0 */
 	struct comp_lane lanes[COMP_LANES];
 
-	uint8_t spare[COMP_CHUNK_MAX];
+	pthread_mutex_t jobs_lock; /* guards the lanes and what follows; taken before lock */
+	struct comp_codec_state *codec_state;
+	struct comp_mapped *mapped;
+	CUdeviceptr mapped_on_device;
+	bool wants_slots_on_device;
+	struct comp_stage_list queue;
+	unsigned int headway; /* counts the signs that our kernels get room */
+	int64_t rest, rest_until, copies_due_at;
+	struct comp_decode_paces paces[COMP_KERNEL_COUNT];
+	struct comp_stage *spare; /* what the CPU's codec writes to */
+	atomic_uint free_count;
 	unsigned int stage_count;
 	struct comp_stage stages[];
 };
@@ -125,12 +174,47 @@ int comp_bounce_write(struct comp_device *device, CUdeviceptr dst, const void *h
 /* Whether the kernels are loaded. Starts loading them if the moment is good. */
 bool comp_kernels_ready(struct comp_device *device);
 
+/* Without memory for them, there are no slots. */
+void comp_slots_open(struct comp_device *device);
+/* Has the stream set the stage's done word after the work that it has now. */
+int comp_stage_signal(struct comp_stage *stage, CUstream stream);
+
+/* The calls below are made under jobs_lock, outside the context. */
+
+/* Gives the job the spare stage in place of its own, which becomes the spare. */
+struct comp_stage *comp_stage_exchange(struct comp_stage *stage);
+void comp_slot_move_to_host(struct comp_stage *stage);
+/* Copies a decode's chunk into the slot, unless it is there. */
+void comp_stage_take_coded(struct comp_stage *stage);
+/* Returns an error if the context has failed or ended, and its work will never be done. */
+int comp_stream_check(struct comp_device *device, CUstream stream);
+
 /* Launches queued jobs, and moves this stage on from QUEUED or RUNNING if it can. */
-void comp_lanes_progress(struct comp_device *device, struct comp_stage *stage);
+void comp_lanes_progress(struct comp_stage *stage);
+/* Whether the application's kernels have lately left ours no room. */
+bool comp_lanes_are_resting(struct comp_device *device);
 
 /* Returns -FI_EINPROGRESS, or -FI_ENOSYS if no device function of a plug-in takes the job. */
-int comp_plugged_start(struct comp_device *device, struct comp_job *job);
+int comp_plugged_start(struct comp_stage *stage);
 /* As comp_device_poll(), or -FI_ETOOSMALL if the chunk did not shrink, or -FI_ENOSYS as above. */
-int comp_plugged_finish(struct comp_job *job);
+int comp_plugged_finish(struct comp_stage *stage);
+
+/* How many stages a context gets for this much memory. */
+unsigned int comp_stages_allowed(size_t limit, bool *on_device);
+
+static inline size_t comp_stage_index(const struct comp_stage *stage)
+{
+	return stage - stage->slot.device->stages;
+}
+
+static inline struct comp_stage_words *comp_stage_words(const struct comp_stage *stage)
+{
+	return &stage->slot.device->mapped->words[comp_stage_index(stage)];
+}
+
+static inline CUdeviceptr comp_mapped_address(const struct comp_device *device, const void *host)
+{
+	return device->mapped_on_device + ((const char *)host - (const char *)device->mapped);
+}
 
 #endif /* COMP_CONTEXT_H */

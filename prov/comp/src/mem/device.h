@@ -8,24 +8,52 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
+#include <sys/uio.h>
 
 #include "codec/shape.h"
 
+/* The most chunks that one launch takes. */
+#define COMP_LAUNCH_MAX 16
+
 struct comp_device;
+
+/* Staging that both a device and a transport can reach. It outlives a reset of the context. */
+struct comp_slot {
+	struct comp_device *device;
+	char *bytes;
+	bool on_device; /* else it is pinned host memory */
+};
+
+enum comp_slot_use {
+	COMP_SLOT_TO_SEND = 1 << 0,
+	COMP_SLOT_ON_DEVICE = 1 << 1, /* only if comp_slots_memory() has some there */
+};
 
 /* One chunk on its way out of, or into, device memory. */
 struct comp_job {
 	/* In: the codec to try or to undo. Out of an encode: NONE if the chunk went raw. */
 	enum comp_codec_id codec;
-	bool by_kernel; /* out: a kernel did the coding, not the CPU */
-	void *plain;	/* device memory */
+	void *plain; /* device memory */
 	size_t plain_len;
-	void *coded;	  /* host memory; an encode needs room for plain_len bytes */
+	/*
+	 * The caller's, with room for plain_len bytes. An encode leaves the chunk there. The job
+	 * may exchange it for another, or move it from the device to the host.
+	 */
+	struct comp_slot *slot;
+	void *coded; /* in to a decode: the slot's bytes, or host memory that is used at once */
 	size_t coded_len; /* out of an encode, in to a decode */
-	void *stage;	  /* the device's own */
+	bool by_cpu;	  /* in: launch no kernel */
+	bool held;	  /* in: a kernel is to wait for comp_device_release(). Out: one does */
 	/* In to an encode, if the buffer is described. */
 	struct comp_shape shape;
 	int zstd_level; /* in to an encode; 0 for the configured one */
+
+	/* Out. */
+	bool encodes, by_kernel;
+	/* Of the CPU's codec or, from launch to result, of the kernel: 0 if nobody was polling. */
+	int64_t time;
+	size_t batch_len; /* the plain bytes of that launch */
 };
 
 /* Whether a driver and a device are present. Creates no context. */
@@ -47,18 +75,38 @@ int comp_device_of(const void *ptr, struct comp_device **device);
 int comp_device_read(struct comp_device *device, void *host, const void *src, size_t len);
 int comp_device_write(struct comp_device *device, void *dst, const void *host, size_t len);
 
+/* Contexts that are set up from now on also get slots in device memory. */
+void comp_slots_want_on_device(void);
+/* All slots of one kind, to register them. Empty if there are none, or none yet. */
+struct iovec comp_slots_memory(const struct comp_device *device, bool on_device);
+/* use is a mask of enum comp_slot_use. NULL while there is no room. */
+struct comp_slot *comp_slot_get(struct comp_device *device, size_t len, unsigned int use);
+void comp_slot_put(struct comp_slot *slot);
+/* Whether so many are free that a job may keep its own while it waits for a batch. */
+bool comp_slots_abound(const struct comp_device *device);
+
+/* Whether a job would get a kernel now, as far as is known. */
+bool comp_device_launches(struct comp_device *device);
 /*
- * Start a job, or return -FI_EAGAIN while staging is full. A decode has copied job->coded by the
- * time it returns. Jobs are independent and may finish in any order. An encode's source may change
+ * Whether one of comp's kernels would beat the CPU to a chunk, with left plain bytes to decode from
+ * it on. With SIZE_MAX for those, whether there is one at all.
+ */
+bool comp_device_decodes_sooner(struct comp_device *device, enum comp_codec_id codec, size_t len,
+				size_t left);
+
+/*
+ * Start a job. The next poll of any job launches its kernel, so those started together share a
+ * launch. Jobs are independent and may finish in any order. An encode's source may change
  * meanwhile: the chunk is still valid, and right wherever the source did not change.
  */
 int comp_device_encode(struct comp_device *device, struct comp_job *job);
 int comp_device_decode(struct comp_device *device, struct comp_job *job);
+void comp_device_release(struct comp_device *device, struct comp_job *job);
 
 /*
  * Returns -FI_EINPROGRESS, or the job's outcome once the device has let go of it for good. A job
- * that is polled always ends, even while the application's kernels fill the device. A damaged
- * chunk gives -FI_EINVAL.
+ * that is polled ends even while the application's kernels fill the device. A damaged chunk gives
+ * -FI_EINVAL. A poll never waits, and calls the driver only to start work or if some is overdue.
  */
 int comp_device_poll(struct comp_device *device, struct comp_job *job);
 

@@ -19,10 +19,6 @@
 	X(cuDeviceGetCount) \
 	X(cuDevicePrimaryCtxRelease) \
 	X(cuDevicePrimaryCtxRetain) \
-	X(cuEventCreate) \
-	X(cuEventDestroy) \
-	X(cuEventQuery) \
-	X(cuEventRecord) \
 	X(cuGetErrorName) \
 	X(cuInit) \
 	X(cuLaunchKernel) \
@@ -44,6 +40,7 @@
 	X(cuStreamIsCapturing) \
 	X(cuStreamQuery) \
 	X(cuStreamSynchronize) \
+	X(cuStreamWriteValue32) \
 	X(cuThreadExchangeStreamCaptureMode)
 
 struct comp_cuda {

@@ -24,8 +24,7 @@ static int load(struct comp_device *device)
 	size_t scratch_size = MIN(device->stage_count, COMP_RUNNING_MAX) * COMP_SCRATCH_SIZE;
 	CUmodule module;
 	CUdeviceptr snapshot = 0;
-	/* The smallest pool has no room for this, and the CPU then encodes for plug-ins. */
-	int ret = device->stage_count > 1 ? COMP_CUDA(cuMemAlloc, &snapshot, COMP_CHUNK_MAX) : 0;
+	int ret = COMP_CUDA(cuMemAlloc, &snapshot, COMP_CHUNK_MAX);
 
 	if (ret)
 		return ret;
@@ -42,6 +41,10 @@ static int load(struct comp_device *device)
 				scratch_size + COMP_LANES * COMP_GATE_BYTES);
 	for (int i = 0; !ret && i < COMP_LANES; i++)
 		device->lanes[i].gate = device->scratch + scratch_size + i * COMP_GATE_BYTES;
+	if (!ret && device->wants_slots_on_device &&
+	    COMP_CUDA(cuMemAlloc, &device->slots_on_device,
+		      (size_t)device->stage_count * COMP_CHUNK_MAX))
+		device->slots_on_device = 0;
 	return ret;
 }
 

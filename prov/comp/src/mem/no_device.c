@@ -33,6 +33,44 @@ int comp_device_write(struct comp_device *device, void *dst, const void *host, s
 	return -FI_ENODEV;
 }
 
+void comp_slots_want_on_device(void)
+{
+}
+
+struct iovec comp_slots_memory(const struct comp_device *device, bool on_device)
+{
+	return (struct iovec){ NULL, 0 };
+}
+
+struct comp_slot *comp_slot_get(struct comp_device *device, size_t len, unsigned int use)
+{
+	return NULL;
+}
+
+void comp_slot_put(struct comp_slot *slot)
+{
+}
+
+bool comp_slots_abound(const struct comp_device *device)
+{
+	return false;
+}
+
+bool comp_device_launches(struct comp_device *device)
+{
+	return false;
+}
+
+bool comp_device_decodes_sooner(struct comp_device *device, enum comp_codec_id codec, size_t len,
+				size_t left)
+{
+	return false;
+}
+
+void comp_device_release(struct comp_device *device, struct comp_job *job)
+{
+}
+
 int comp_device_encode(struct comp_device *device, struct comp_job *job)
 {
 	return -FI_ENODEV;

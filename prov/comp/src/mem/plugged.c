@@ -8,37 +8,29 @@
 
 #define LABEL_SIZE sizeof(struct comp_plugin_label)
 
-/* The label stays with the CPU, which leaves the end of the slot free. */
-static uint32_t *result_of(const struct comp_stage *stage)
+static bool queue_work(struct comp_stage *stage, const struct fi_comp_plugin *calls)
 {
-	return (uint32_t *)(stage->pinned + COMP_CHUNK_MAX) - 1;
-}
-
-static bool queue_work(struct comp_device *device, const struct comp_job *job,
-		       const struct fi_comp_plugin *calls)
-{
-	const struct comp_stage *stage = job->stage;
-	size_t len = stage->encode ? job->plain_len - 1 : job->coded_len;
+	const struct comp_device *device = stage->slot.device;
+	const struct comp_job *job = stage->job;
+	size_t len = job->encodes ? job->plain_len - 1 : job->coded_len;
 	struct fi_comp_chunk chunk = { .size = sizeof(chunk),
-				       .plain = stage->encode ? (void *)device->snapshot
-							      : job->plain,
+				       .plain =
+					       job->encodes ? (void *)device->snapshot : job->plain,
 				       .plain_len = job->plain_len,
-				       .coded = stage->pinned,
+				       .coded = stage->slot.bytes + LABEL_SIZE,
 				       .coded_len = len - LABEL_SIZE,
 				       .stream = device->plugged,
-				       .result = result_of(stage) };
+				       .result = &comp_stage_words(stage)->result };
 	struct fi_comp_description description;
 
 	if (len <= LABEL_SIZE)
 		return false;
 	/* Work that leaves no result has failed. */
-	*chunk.result = !stage->encode;
-	if (stage->encode) {
-		comp_plugin_describe(&chunk, &job->shape, &description);
-		return !calls->device_encode(&chunk);
-	}
-	memcpy(chunk.coded, (char *)job->coded + LABEL_SIZE, chunk.coded_len);
-	return !calls->device_decode(&chunk);
+	*chunk.result = !job->encodes;
+	if (!job->encodes)
+		return !calls->device_decode(&chunk);
+	comp_plugin_describe(&chunk, &job->shape, &description);
+	return !calls->device_encode(&chunk);
 }
 
 /* The source may change under a plug-in's kernel. Jobs run in turn, so one buffer serves all. */
@@ -51,53 +43,64 @@ static bool queue_snapshot(struct comp_device *device, const struct comp_job *jo
 			  job->plain_len, device->plugged);
 }
 
-int comp_plugged_start(struct comp_device *device, struct comp_job *job)
+static int start_in_context(struct comp_stage *stage, const struct fi_comp_plugin *calls)
 {
-	const struct comp_plugin *plugin = comp_plugin_of(job->codec);
-	struct comp_stage *stage = job->stage;
+	struct comp_device *device = stage->slot.device;
+	const struct comp_job *job = stage->job;
 	int ret;
 
-	if (!plugin || !(stage->encode ? plugin->calls.device_encode : plugin->calls.device_decode))
-		return -FI_ENOSYS;
 	/* On a stream of its own, a plug-in that waits for room cannot hold up our copies. */
 	if (!device->plugged && comp_stream_create(&device->plugged))
 		return -FI_ENOSYS;
-	if (stage->encode && !queue_snapshot(device, job))
+	if (job->encodes && !queue_snapshot(device, job))
 		return -FI_ENOSYS;
-	stage->declined = !queue_work(device, job, &plugin->calls);
+	stage->declined = !queue_work(stage, calls);
 	/* An encode has its copy to wait for, even so. */
-	if (stage->declined && !stage->encode)
+	if (stage->declined && !job->encodes)
 		return -FI_ENOSYS;
-	ret = COMP_CUDA(cuEventRecord, stage->copied, device->plugged);
-	if (ret) {
-		/* The work must not outlive the job. */
-		comp_cuda.cuStreamSynchronize(device->plugged);
-		return ret;
-	}
+	ret = comp_stage_signal(stage, device->plugged);
 	stage->state = COMP_STAGE_PLUGGED;
-	return -FI_EINPROGRESS;
+	return ret ? ret : -FI_EINPROGRESS;
 }
 
-int comp_plugged_finish(struct comp_job *job)
+int comp_plugged_start(struct comp_stage *stage)
 {
-	const struct comp_stage *stage = job->stage;
-	CUresult status = comp_cuda.cuEventQuery(stage->copied);
-	size_t result;
+	const struct comp_job *job = stage->job;
+	const struct comp_plugin *plugin = comp_plugin_of(job->codec);
+	struct comp_device *device = stage->slot.device;
+	int ret;
 
-	if (status == CUDA_ERROR_NOT_READY)
-		return -FI_EINPROGRESS;
-	if (status != CUDA_SUCCESS)
-		return comp_cuda_check(status, "cuEventQuery");
+	if (!plugin || !(job->encodes ? plugin->calls.device_encode : plugin->calls.device_decode))
+		return -FI_ENOSYS;
+	/* A plug-in's launch cannot be taken back from a device that a waiting kernel fills. */
+	if (device->mappings)
+		return -FI_ENOSYS;
+	/* A plug-in is promised pointers that hold on both sides. */
+	if (device->mapped_on_device != (uintptr_t)device->mapped)
+		return -FI_ENOSYS;
+	comp_stage_take_coded(stage);
+	comp_slot_move_to_host(stage);
+	ret = comp_device_enter(device);
+	if (ret)
+		return ret;
+	ret = start_in_context(stage, &plugin->calls);
+	comp_device_leave(device);
+	return ret;
+}
+
+int comp_plugged_finish(struct comp_stage *stage)
+{
+	size_t result = comp_stage_words(stage)->result;
+	struct comp_job *job = stage->job;
+
 	if (stage->declined)
 		return -FI_ENOSYS;
-	result = *result_of(stage);
 	job->by_kernel = true;
-	if (!stage->encode)
+	if (!job->encodes)
 		return result ? -FI_EINVAL : 0;
 	if (!result || LABEL_SIZE + result >= job->plain_len)
 		return -FI_ETOOSMALL;
-	memcpy(job->coded, &comp_plugin_of(job->codec)->label, LABEL_SIZE);
-	memcpy((char *)job->coded + LABEL_SIZE, stage->pinned, result);
+	memcpy(stage->slot.bytes, &comp_plugin_of(job->codec)->label, LABEL_SIZE);
 	job->coded_len = LABEL_SIZE + result;
 	return 0;
 }

@@ -34,6 +34,7 @@ struct comp_packet *comp_packet_new(struct comp_peer *peer, enum comp_packet_typ
 	packet->tx.head_len = head_len;
 	packet->tx.payload = (struct iovec){ NULL, 0 };
 	packet->tx.mr = NULL;
+	packet->tx.apart = false;
 	packet->done = NULL;
 	packet->staging = NULL;
 	packet->size = size;

@@ -24,6 +24,7 @@ struct comp_plan {
 	size_t len;
 	struct comp_shape shape;
 	struct comp_hint *hint; /* for the calling thread alone; may be NULL */
+	bool by_cpu;		/* even if a kernel could code it */
 };
 
 static inline bool comp_chunk_is_raw(const struct comp_chunk *chunk)

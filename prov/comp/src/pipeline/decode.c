@@ -24,19 +24,77 @@ static int decode_here(struct comp_coder *coder, const struct comp_chunk *chunk,
 	return verify(chunk, plain);
 }
 
-static int decode_on_device(const struct comp_segment *target, struct comp_chunk_job *job)
+static bool suits_device(const struct comp_segment *target, const struct comp_chunk *chunk,
+			 size_t left)
 {
+	return target->device && chunk->plain_len <= MIN(target->len, left) &&
+	       chunk->plain_len > COMP_EAGER_MAX && !chunk->checked;
+}
+
+struct comp_staging *comp_decode_staging(struct comp_coder *coder, const struct comp_buffer *target,
+					 size_t offset, const struct comp_chunk *chunk, size_t left)
+{
+	struct comp_staging_pool *pool = &coder->pipeline->staging;
+	struct comp_segment run = comp_buffer_at(target, offset);
+	struct comp_staging *staging = NULL;
+
+	if (suits_device(&run, chunk, left))
+		staging = comp_staging_get_slot(pool, run.device, chunk->plain_len, 0);
+	return staging ? staging : comp_staging_get(pool, chunk->len);
+}
+
+static bool wants_kernel(const struct comp_coder *coder, struct comp_device *device,
+			 enum comp_codec_id codec, size_t len, size_t left)
+{
+	return comp_device_decodes_sooner(device, codec, len,
+					  coder->settings->gpu_decode ? SIZE_MAX : left);
+}
+
+/* Returns -FI_EAGAIN if the device has no room. */
+static int decode_on_device(struct comp_coder *coder, const struct comp_segment *target,
+			    struct comp_chunk_job *job)
+{
+	struct comp_staging_pool *pool = &coder->pipeline->staging;
+	const struct comp_chunk *chunk = &job->chunk;
+	struct comp_staging *staging = job->staging;
 	int ret;
 
+	if (!staging || !staging->slot)
+		staging = comp_staging_get_slot(pool, target->device, chunk->plain_len, 0);
+	if (!staging)
+		return -FI_EAGAIN;
 	job->executor = COMP_ON_DEVICE;
 	job->device = target->device;
-	job->on_device = (struct comp_job){ .codec = job->chunk.codec->id,
-					    .plain = target->base,
-					    .plain_len = job->chunk.plain_len,
-					    .coded = (void *)job->chunk.bytes,
-					    .coded_len = job->chunk.len };
-	ret = comp_device_decode(target->device, &job->on_device);
+	job->on_device = (struct comp_job){
+		.codec = chunk->codec->id,
+		.plain = target->base,
+		.plain_len = chunk->plain_len,
+		.slot = staging->slot,
+		.coded = (void *)chunk->bytes,
+		.coded_len = chunk->len,
+		.by_cpu = !wants_kernel(coder, job->device, chunk->codec->id, chunk->plain_len,
+					job->left),
+		.held = job->left > chunk->plain_len && comp_slots_abound(job->device),
+	};
+	ret = comp_device_decode(job->device, &job->on_device);
+	if (staging != job->staging)
+		comp_staging_put(pool, job->staging);
+	job->staging = staging;
+	comp_staging_set_slot(pool, staging, job->on_device.slot);
 	return ret ? ret : -FI_EINPROGRESS;
+}
+
+static int poll_device(struct comp_coder *coder, struct comp_chunk_job *job)
+{
+	int ret = comp_device_poll(job->device, &job->on_device);
+
+	if (ret == -FI_EINPROGRESS)
+		return ret;
+	comp_staging_set_slot(&coder->pipeline->staging, job->staging, job->on_device.slot);
+	if (!comp_chunk_is_raw(&job->chunk))
+		comp_count_device(coder->counters, COMP_RECEIVED, job->on_device.by_kernel,
+				  job->chunk.plain_len);
+	return ret;
 }
 
 /* A bounce buffer cannot wait for a worker. */
@@ -79,9 +137,8 @@ int comp_decode_submit(struct comp_coder *coder, const struct comp_buffer *targe
 	char *scratch = coder->pipeline->scratch;
 	int ret;
 
-	if (fits && run.device && len > COMP_EAGER_MAX && len <= COMP_CHUNK_MAX &&
-	    !chunk->checked) {
-		ret = decode_on_device(&run, job);
+	if (suits_device(&run, chunk, len)) {
+		ret = decode_on_device(coder, &run, job);
 		/* The connection cannot wait for the device's staging, so the CPU steps in. */
 		if (ret != -FI_EAGAIN)
 			return ret;
@@ -100,15 +157,9 @@ int comp_decode_submit(struct comp_coder *coder, const struct comp_buffer *targe
 
 int comp_decode_poll(struct comp_coder *coder, struct comp_chunk_job *job)
 {
-	int ret;
-
 	switch (job->executor) {
 	case COMP_ON_DEVICE:
-		ret = comp_device_poll(job->device, &job->on_device);
-		if (ret != -FI_EINPROGRESS && !comp_chunk_is_raw(&job->chunk))
-			comp_count_device(coder->counters, COMP_RECEIVED, job->on_device.by_kernel,
-					  job->chunk.plain_len);
-		return ret;
+		return poll_device(coder, job);
 	case COMP_ON_WORKER:
 		if (!comp_task_is_done(&job->task))
 			return -FI_EINPROGRESS;

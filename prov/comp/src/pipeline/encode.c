@@ -85,7 +85,8 @@ static int encode_on_device(struct comp_coder *coder, const struct comp_segment 
 	job->on_device = (struct comp_job){ .codec = plan->codec->id,
 					    .plain = source->base,
 					    .plain_len = plan->len,
-					    .coded = job->staging->bytes,
+					    .slot = job->staging->slot,
+					    .by_cpu = plan->by_cpu,
 					    .shape = plan->shape,
 					    .zstd_level = (int)coder->settings->zstd_level };
 	ret = comp_device_encode(source->device, &job->on_device);
@@ -118,21 +119,21 @@ int comp_encode_submit(struct comp_coder *coder, const struct comp_buffer *sourc
 	struct comp_segment run = comp_buffer_at(source, offset);
 	/* The source may change, and a checksum must be of the very bytes that the codec saw. */
 	bool in_place = run.len >= plan->len && !coder->settings->checksum;
+	struct comp_staging_pool *pool = &coder->pipeline->staging;
 
-	*job = (struct comp_chunk_job){
-		.staging = comp_staging_get(&coder->pipeline->staging, plan->len),
-	};
+	*job = (struct comp_chunk_job){ .chunk = { .codec = plan->codec, .plain_len = plan->len } };
+	if (in_place && run.device && plan->len > COMP_EAGER_MAX) {
+		job->staging =
+			comp_staging_get_slot(pool, run.device, plan->len, COMP_SLOT_TO_SEND);
+		if (job->staging)
+			return encode_on_device(coder, &run, plan, job);
+		if (!urgent)
+			return -FI_EAGAIN;
+	}
+	job->staging = comp_staging_get(pool, plan->len);
 	if (!job->staging)
 		return -FI_ENOMEM;
-	job->chunk = (struct comp_chunk){ .codec = plan->codec,
-					  .plain_len = plan->len,
-					  .bytes = job->staging->bytes };
-	if (in_place && run.device && plan->len > COMP_EAGER_MAX) {
-		int ret = encode_on_device(coder, &run, plan, job);
-
-		if (ret != -FI_EAGAIN || !urgent)
-			return ret;
-	}
+	job->chunk.bytes = job->staging->bytes;
 	if (!in_place || run.device)
 		return encode_here(coder, source, offset, NULL, plan, job);
 	if (!comp_suits_workers(coder, plan->codec, plan->len))
@@ -157,9 +158,15 @@ static int poll_device(struct comp_coder *coder, struct comp_chunk_job *job)
 {
 	int ret = comp_device_poll(job->device, &job->on_device);
 
+	if (ret == -FI_EINPROGRESS)
+		return ret;
+	comp_staging_set_slot(&coder->pipeline->staging, job->staging, job->on_device.slot);
 	if (ret)
 		return ret;
 	job->by_kernel = job->on_device.by_kernel;
+	job->time = job->on_device.time;
+	job->batch_len = job->on_device.batch_len;
+	job->chunk.bytes = job->staging->bytes;
 	if (!comp_chunk_is_raw(&job->chunk))
 		comp_count_device(coder->counters, COMP_SENT, job->by_kernel, job->chunk.plain_len);
 	job->chunk.codec = comp_codec_by_id(job->on_device.codec);

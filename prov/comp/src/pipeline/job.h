@@ -40,7 +40,10 @@ struct comp_chunk_job {
 	struct comp_staging *staging; /* that holds the chunk, if any; the caller frees it */
 	enum comp_executor executor;
 	bool by_kernel;
-	int64_t time; /* that the codec took on the host */
+	/* That the codec took on the host, or as struct comp_job has them. */
+	int64_t time;
+	size_t batch_len;
+	size_t left; /* in to a decode: the plain bytes of its transfer, from this chunk on */
 
 	void *plain; /* NULL once the job has ended */
 	struct comp_device *device;
@@ -68,6 +71,10 @@ int comp_encode_poll(struct comp_coder *coder, struct comp_chunk_job *job);
 size_t comp_encode_trial(struct comp_coder *coder, const struct comp_plan *plan, const void *plain,
 			 int64_t *time);
 
+/* Where to fetch a chunk that is to be decoded to offset. NULL when out of memory. */
+struct comp_staging *comp_decode_staging(struct comp_coder *coder, const struct comp_buffer *target,
+					 size_t offset, const struct comp_chunk *chunk,
+					 size_t left);
 /*
  * Puts the first len plain bytes of job->chunk at offset. Returns -FI_EINPROGRESS if the job is to
  * be polled; the chunk's bytes are then in job->staging, or no longer needed. A lazy job that has
@@ -76,6 +83,17 @@ size_t comp_encode_trial(struct comp_coder *coder, const struct comp_plan *plan,
 int comp_decode_submit(struct comp_coder *coder, const struct comp_buffer *target, size_t offset,
 		       size_t len, bool lazy, struct comp_chunk_job *job);
 int comp_decode_poll(struct comp_coder *coder, struct comp_chunk_job *job);
+
+/* A kernel's chunk waits for those that are to follow, so that they share a launch. */
+static inline bool comp_decode_is_held(const struct comp_chunk_job *job)
+{
+	return job->executor == COMP_ON_DEVICE && job->on_device.held;
+}
+
+static inline void comp_decode_release(struct comp_chunk_job *job)
+{
+	comp_device_release(job->device, &job->on_device);
+}
 
 /* A shorter chunk is coded sooner than it is handed over. */
 static inline bool comp_suits_workers(const struct comp_coder *coder,

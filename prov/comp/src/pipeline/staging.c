@@ -16,6 +16,13 @@
 /* malloc() serves this much from its heap, and every transport sends it without registration. */
 #define SHORT_MAX COMP_KB(16)
 
+/* The registration of all of a device's slots of one kind. */
+struct comp_slots_pin {
+	SLIST_ENTRY(comp_slots_pin) entry;
+	const struct comp_device *device;
+	struct fid_mr *mr; /* NULL if it failed */
+};
+
 void comp_staging_pool_init(struct comp_staging_pool *pool, const struct comp_transport *network,
 			    size_t limit)
 {
@@ -35,6 +42,12 @@ void comp_staging_pool_destroy(struct comp_staging_pool *pool)
 	     staging = next) {
 		next = SLIST_NEXT(staging, entry);
 		destroy(staging);
+	}
+	for (struct comp_slots_pin *pin = SLIST_FIRST(&pool->pins), *next; pin; pin = next) {
+		next = SLIST_NEXT(pin, entry);
+		if (pin->mr)
+			fi_close(&pin->mr->fid);
+		free(pin);
 	}
 	while (pool->short_count)
 		free(pool->short_blocks[--pool->short_count]);
@@ -79,10 +92,68 @@ struct comp_staging *comp_staging_get(struct comp_staging_pool *pool, size_t len
 	return staging;
 }
 
+/* NULL if the slots cannot be registered, which is tried only once. */
+static struct fid_mr *slots_mr(struct comp_staging_pool *pool, struct comp_device *device)
+{
+	struct iovec memory = comp_slots_memory(device, false);
+	struct comp_slots_pin *pin;
+	int ret;
+
+	SLIST_FOREACH(pin, &pool->pins, entry)
+	{
+		if (pin->device == device)
+			return pin->mr;
+	}
+	pin = memory.iov_len ? malloc(sizeof(*pin)) : NULL;
+	if (!pin)
+		return NULL;
+	*pin = (struct comp_slots_pin){ .device = device };
+	SLIST_INSERT_HEAD(&pool->pins, pin, entry);
+	ret = pool->network->ops->reg(pool->network, memory, true, &pin->mr);
+	if (ret)
+		COMP_WARN("cannot register a GPU's staging (%s), so the CPU copies; see ulimit -l",
+			  fi_strerror(-ret));
+	return pin->mr;
+}
+
+void comp_staging_set_slot(struct comp_staging_pool *pool, struct comp_staging *staging,
+			   struct comp_slot *slot)
+{
+	staging->slot = slot;
+	staging->bytes = slot->bytes;
+	staging->mr = pool->network->ops->reg ? slots_mr(pool, slot->device) : NULL;
+}
+
+struct comp_staging *comp_staging_get_slot(struct comp_staging_pool *pool,
+					   struct comp_device *device, size_t len, unsigned int use)
+{
+	struct comp_staging *staging;
+	struct comp_slot *slot;
+
+	if (pool->network->ops->reg && !slots_mr(pool, device))
+		return NULL;
+	slot = comp_slot_get(device, len, use);
+	if (!slot)
+		return NULL;
+	staging = malloc(sizeof(*staging));
+	if (!staging) {
+		comp_slot_put(slot);
+		return NULL;
+	}
+	staging->len = len;
+	comp_staging_set_slot(pool, staging, slot);
+	return staging;
+}
+
 COMP_APART void comp_staging_put(struct comp_staging_pool *pool, struct comp_staging *staging)
 {
 	if (!staging)
 		return;
+	if (staging->slot) {
+		comp_slot_put(staging->slot);
+		free(staging);
+		return;
+	}
 	pool->used -= staging->len;
 	if (staging->len != COMP_CHUNK_MAX || pool->spare_count == SPARE_MAX ||
 	    pool->used + pool->spare_count * COMP_CHUNK_MAX >= pool->limit) {

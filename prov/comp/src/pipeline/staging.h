@@ -5,6 +5,7 @@
 
 #include <stdlib.h>
 
+#include "mem/device.h"
 #include "transport/transport.h"
 
 struct comp_staging {
@@ -12,6 +13,7 @@ struct comp_staging {
 	size_t len;
 	struct fid_mr *mr; /* NULL if it is not registered */
 	char *bytes;
+	struct comp_slot *slot; /* NULL unless the bytes are a device's */
 };
 
 /* A few blocks for short packets are kept, which is quicker than malloc(). */
@@ -22,6 +24,7 @@ struct comp_staging_pool {
 	const struct comp_transport *network; /* that buffers are registered with */
 	SLIST_HEAD(, comp_staging) spare;
 	size_t spare_count;
+	SLIST_HEAD(, comp_slots_pin) pins;
 	size_t used, limit; /* packets count as used too */
 	void *short_blocks[COMP_SHORT_BLOCKS];
 	size_t short_count;
@@ -33,6 +36,13 @@ void comp_staging_pool_destroy(struct comp_staging_pool *pool);
 
 /* At least len bytes, even past the limit. NULL when out of memory. */
 struct comp_staging *comp_staging_get(struct comp_staging_pool *pool, size_t len);
+/* Staging that the device can reach too, and that its own limit bounds. NULL if there is none. */
+struct comp_staging *comp_staging_get_slot(struct comp_staging_pool *pool,
+					   struct comp_device *device, size_t len,
+					   unsigned int use);
+/* For staging whose job has ended with this slot. */
+void comp_staging_set_slot(struct comp_staging_pool *pool, struct comp_staging *staging,
+			   struct comp_slot *slot);
 /* staging may be NULL. */
 void comp_staging_put(struct comp_staging_pool *pool, struct comp_staging *staging);
 

@@ -10,10 +10,11 @@
 #define FIRST_LINK_PACE	0.8		/* pace	  10 Gb/s, if the NIC states no speed */
 #define FIRST_PACK_PACE	0.2		/* pace	  of encoding with pack */
 #define FIRST_SLOW_PACE	1.5		/* pace	  of encoding with lz4 or strong */
+#define FIRST_LAUNCH	17e3		/* time	  from a launch to a short chunk's result */
+#define FIRST_GPU_PACE	0.02		/* pace	  of pack's kernel */
 #define FIRST_GAIN	0.9		/* share  of pack's length that strong leaves */
 
 /* What is not measured. */
-#define KERNEL_PACE	0.02		/* pace	  of pack's kernel, whose launches overlap */
 #define DECODE_SHARE	0.6		/* share  of the encoding time */
 #define PACKET_TIME	10e3		/* time	  of one more packet, at both ends together */
 #define CLOCK_DRIFT	200e-6		/* share  by which two crystals may differ */

@@ -7,8 +7,7 @@ void comp_habits_init(struct comp_habits *habits)
 {
 	*habits =
 		(struct comp_habits){ .pack = { .pace = FIRST_PACK_PACE, .weight = COMP_CHUNK_MAX },
-				      .device_pack = { .pace = KERNEL_PACE,
-						       .weight = COMP_CHUNK_MAX },
+				      .kernel = { FIRST_LAUNCH, FIRST_GPU_PACE },
 				      .threads = 1 };
 }
 
@@ -36,6 +35,21 @@ void comp_habits_note_overlap(struct comp_habits *habits, size_t len, int64_t ti
 
 	habits->hidden = MIN(pace, habits->last_hidden);
 	habits->last_hidden = pace;
+}
+
+/*
+ * Half of the error is made good, by the two terms as the squares of their shares. So short batches
+ * teach the launch, and long ones the pace. One slow batch may be a lost time slice.
+ */
+void comp_habits_note_kernel(struct comp_habits *habits, size_t len, size_t batch_len, int64_t time)
+{
+	struct comp_kernel_cost *cost = &habits->kernel;
+	double launch = cost->launch, work = cost->pace * (double)batch_len;
+	double error = MIN((double)time, 4 * (launch + work)) - launch - work;
+	double step = error / 2 * (double)len / (double)batch_len / (launch * launch + work * work);
+
+	cost->launch *= 1 + step * launch;
+	cost->pace *= 1 + step * work;
 }
 
 bool comp_habits_overlap(const struct comp_habits *habits)

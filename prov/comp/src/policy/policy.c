@@ -25,6 +25,9 @@ struct scene {
 	double backlog; /* the time for which the link still has work */
 	float sampled;
 	bool hopeless; /* no ratio would pay for the fastest codec */
+	/* Of the faster way to run pack on device memory; 0 for the host's. */
+	struct comp_kernel_cost device;
+	bool by_cpu;
 };
 
 void comp_policy_init(struct comp_policy *policy, double pace, bool pinned)
@@ -88,12 +91,18 @@ static double wait_with(const struct scene *scene, const struct option *option)
 	double transport = MIN(habits->transport.pace * (1 + habits->duplex), scene->policy->link);
 	double cpu = (option->encode + habits->duplex * decode) / habits->threads +
 		     transport * option->fraction;
+	/* Each end launches once for a whole transfer, and its chunks share that. */
+	double launch = option->level == COMP_RAW
+				? 0
+				: scene->device.launch * left / (double)scene->question->size;
+	double first = launch + option->encode * len;
+	double tail = decode * last + (scene->question->alone ? launch : 0);
 
 	/* Link time that the application spends computing is free, but a codec's never is. */
 	if (scene->question->data && comp_habits_overlap(habits))
 		return (MAX(wire - habits->hidden, 0) + 2 * (option->encode + decode)) * left;
-	return MAX(MAX(scene->backlog, option->encode * len) + wire * left + decode * last,
-		   cpu * left + (1 - habits->duplex) * decode * last) +
+	return MAX(MAX(scene->backlog, first) + wire * left + tail,
+		   cpu * left + (1 - habits->duplex) * tail) +
 	       CPU_WEIGHT * option->encode * left;
 }
 
@@ -109,7 +118,20 @@ static struct option weigh(const struct scene *scene, enum comp_level level, dou
 
 static double pack_pace(const struct scene *scene)
 {
-	return scene->question->data ? scene->habits->pack.pace : scene->habits->device_pack.pace;
+	return scene->question->data ? scene->habits->pack.pace : scene->device.pace;
+}
+
+/* The CPU's way has a copy at this end, and still a launch at the other. */
+static void choose_executor(struct scene *scene)
+{
+	const struct comp_kernel_cost *kernel = &scene->habits->kernel;
+	struct comp_kernel_cost cpu = { MIN(kernel->launch, FIRST_LAUNCH),
+					scene->habits->pack.pace };
+	double size = (double)scene->question->size;
+
+	scene->by_cpu = scene->question->no_kernel ||
+			cpu.launch + cpu.pace * size < kernel->launch + kernel->pace * size;
+	scene->device = scene->by_cpu ? cpu : *kernel;
 }
 
 static double slow_pace(const struct comp_result *result)
@@ -189,6 +211,22 @@ static double price_of_trying_pack(const struct scene *scene, const struct optio
 				     (double)question->left;
 }
 
+/* The device may have been busy when it was measured, but what could never pay is not launched. */
+static double price_of_trying_device(const struct scene *scene, const struct option *best)
+{
+	const struct comp_kernel_cost *kernel = &scene->habits->kernel;
+	struct scene hoped = *scene;
+	struct option raw = weigh(scene, COMP_RAW, 1, 0), ideal;
+
+	if (best->level == COMP_PACK && (!scene->by_cpu || scene->question->no_kernel))
+		return 0;
+	hoped.device.launch = MIN(kernel->launch, FIRST_LAUNCH);
+	ideal = weigh(&hoped, COMP_PACK, 0, MIN(kernel->pace, FIRST_GPU_PACE));
+	return beats(scene, &ideal, &raw)
+		       ? 2 * kernel->launch + kernel->pace * (double)pack_try_len(scene->question)
+		       : 0;
+}
+
 /* The time that trying a level would lose, or 0 if it could teach nothing. */
 static double price_of_trying(const struct scene *scene, const struct option *best,
 			      enum comp_level level)
@@ -196,14 +234,14 @@ static double price_of_trying(const struct scene *scene, const struct option *be
 	const struct comp_question *question = scene->question;
 	double link = scene->policy->link;
 
+	if (!question->data && level != COMP_RAW)
+		return level == COMP_PACK ? price_of_trying_device(scene, best) : 0;
 	if (level == best->level)
 		return 0;
 	if (level == COMP_RAW)
 		return scene->policy->tested || scene->policy->pinned
 			       ? 0
 			       : link * (1 - best->fraction) * (double)MIN(question->size, RAW_RUN);
-	if (!question->data)
-		return level == COMP_PACK ? PACKET_TIME : 0;
 	if (level == COMP_PACK)
 		return price_of_trying_pack(scene, best);
 	if (question->run <= COMP_EAGER_MAX || scene->hopeless || FIRST_SLOW_PACE > 4 * link)
@@ -248,6 +286,7 @@ static struct comp_decision try_level(struct scene *scene, enum comp_level level
 		.len = level == COMP_PACK ? pack_try_len(question) : MIN(question->run, TRY_LEN),
 		.trial = level != COMP_PACK,
 		.sampled = scene->sampled,
+		.by_cpu = question->no_kernel,
 	};
 }
 
@@ -284,21 +323,23 @@ static void account(struct comp_policy *policy, struct comp_habits *habits, enum
 		return;
 	}
 	comp_average_age(&habits->pack, (double)len);
-	comp_average_age(&habits->device_pack, (double)len);
 }
 
 struct comp_decision comp_policy_choose(struct comp_policy *policy, struct comp_habits *habits,
 					const struct comp_question *question)
 {
-	struct scene scene = { policy,	 habits,
-			       question, (double)MAX(policy->dry_at - question->now, 0),
-			       0,	 false };
-	struct option raw = weigh(&scene, COMP_RAW, 1, 0), best = raw;
-	struct option ideal = weigh(&scene, COMP_PACK, 0, pack_pace(&scene));
+	struct scene scene = { .policy = policy,
+			       .habits = habits,
+			       .question = question,
+			       .backlog = (double)MAX(policy->dry_at - question->now, 0) };
+	struct option raw = weigh(&scene, COMP_RAW, 1, 0), best = raw, ideal;
 	struct comp_decision decision;
 	enum comp_level level;
 
+	if (!question->data)
+		choose_executor(&scene);
 	/* Data is not even looked at where no ratio would pay. */
+	ideal = weigh(&scene, COMP_PACK, 0, pack_pace(&scene));
 	scene.hopeless = !beats(&scene, &ideal, &raw);
 	if (!scene.hopeless && policy->sample_pause <= 0) {
 		take_sample(&scene);
@@ -312,7 +353,8 @@ struct comp_decision comp_policy_choose(struct comp_policy *policy, struct comp_
 	else
 		decision = (struct comp_decision){ .codec = codecs[best.level],
 						   .len = best.len,
-						   .sampled = scene.sampled };
+						   .sampled = scene.sampled,
+						   .by_cpu = scene.by_cpu };
 	account(policy, habits, best.level, decision.len);
 	return decision;
 }
@@ -337,10 +379,10 @@ void comp_policy_observe(struct comp_policy *policy, struct comp_habits *habits,
 		level--;
 	result = &policy->results[kind_of(outcome->sampled, outcome->by != COMP_BY_CPU)][level];
 	blend(&result->fraction, (double)outcome->coded_len / len, len);
-	if (outcome->by != COMP_BY_CPU)
-		comp_average_add(
-			&habits->device_pack, len,
-			len * (outcome->by == COMP_BY_KERNEL ? KERNEL_PACE : habits->pack.pace));
+	if (!outcome->time)
+		return;
+	if (outcome->by == COMP_BY_KERNEL)
+		comp_habits_note_kernel(habits, outcome->len, outcome->batch_len, outcome->time);
 	else if (level != COMP_PACK)
 		blend(&result->pace, MIN(pace, 2 * slow_pace(result)), len);
 	/* Giving up is quick, and says nothing of what compressing costs. */

@@ -20,11 +20,17 @@ enum comp_level {
 	COMP_LEVELS
 };
 
+/* From the launch of pack's kernel to its result, a batch takes launch + pace * len. */
+struct comp_kernel_cost {
+	double launch, pace;
+};
+
 /* How a process spends its time. One serves all its peers. */
 struct comp_habits {
-	struct comp_average pack, device_pack; /* encoding */
-	struct comp_average transport;	       /* CPU, for each byte sent or received */
-	size_t work_len;		       /* too little yet to be a sample of that */
+	struct comp_average pack; /* encoding */
+	struct comp_kernel_cost kernel;
+	struct comp_average transport; /* CPU, for each byte sent or received */
+	size_t work_len;	       /* too little yet to be a sample of that */
 	int64_t work_time;
 	double threads; /* that share the encoding; 1 if the caller does it */
 	double duplex;	/* the share of sending during which data comes in too */
@@ -61,6 +67,7 @@ struct comp_question {
 	size_t chunk_len; /* that the user insists on, or 0 */
 	bool alone;	  /* no other transfer to the peer is open */
 	int64_t now;
+	bool no_kernel; /* the device has no room for one, or cannot run it */
 };
 
 struct comp_decision {
@@ -70,6 +77,7 @@ struct comp_decision {
 	bool trial;    /* run the codec only to observe it, and ask again */
 	bool lasting;  /* raw, and not just for this chunk */
 	float sampled; /* the share of the data that pack should leave; 0 if nobody looked */
+	bool by_cpu;   /* though the data is in device memory */
 };
 
 /* What a codec made of a chunk. */
@@ -82,7 +90,8 @@ struct comp_outcome {
 		COMP_BY_KERNEL,
 		COMP_BY_CPU_FOR_DEVICE
 	} by;
-	int64_t time;
+	int64_t time;	  /* of a kernel, that of its whole batch; or 0 if unknown */
+	size_t batch_len; /* the plain bytes of that */
 };
 
 /* What the receiver says. */
@@ -99,6 +108,9 @@ void comp_habits_note_work(struct comp_habits *habits, size_t len, int64_t time)
 void comp_habits_note_duplex(struct comp_habits *habits, size_t len, bool simultaneous);
 /* The application posted len bytes, and then stayed away for time before it polled. */
 void comp_habits_note_overlap(struct comp_habits *habits, size_t len, int64_t time);
+/* A batch of batch_len bytes took time. Each of its chunks, of len bytes, reports that. */
+void comp_habits_note_kernel(struct comp_habits *habits, size_t len, size_t batch_len,
+			     int64_t time);
 /* Whether a send had better be coded whole when it is posted, so that it moves meanwhile. */
 bool comp_habits_overlap(const struct comp_habits *habits);
 

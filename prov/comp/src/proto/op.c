@@ -252,6 +252,8 @@ COMP_APART void comp_op_end(struct comp_op *op, int error)
 	comp_op_set_state(op, COMP_OP_DONE);
 	if (!op->holds)
 		complete(op);
+	else if (op->flow && !STAILQ_EMPTY(&op->flow->in.decodes))
+		comp_flow_activate(op->flow); /* its decodes may be waiting for more chunks */
 }
 
 void comp_op_release(struct comp_op *op, int error)

@@ -126,7 +126,7 @@ struct comp_flow {
 
 	/* tx_chunks.c writes these. */
 	STAILQ_HEAD(, comp_encode) encodes;
-	size_t encode_count;
+	size_t encoding; /* their plain bytes */
 	struct comp_hint hint;
 	size_t chunks; /* that the transport has */
 

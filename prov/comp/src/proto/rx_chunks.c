@@ -7,6 +7,9 @@
 #include "base/log.h"
 #include "stats/report.h"
 
+/* Fewer would mean more launches, and more a longer wait after the last chunk. */
+#define DECODE_BATCH (COMP_LAUNCH_MAX / 2)
+
 /* A chunk that is being put in place in the background. It holds its operation. */
 struct comp_decode {
 	STAILQ_ENTRY(comp_decode) entry;
@@ -29,30 +32,85 @@ static void decode_free(struct comp_flow *flow, struct comp_decode *decode)
 	free(decode);
 }
 
-bool comp_chunks_poll_decodes(struct comp_flow *flow)
+static void release_held(struct comp_flow *flow)
+{
+	struct comp_decode *decode;
+
+	STAILQ_FOREACH(decode, &flow->in.decodes, entry)
+	{
+		if (comp_decode_is_held(&decode->job))
+			comp_decode_release(&decode->job);
+	}
+}
+
+static bool batch_is_due(const struct comp_flow *flow)
+{
+	const struct comp_decode *decode;
+	size_t held = 0;
+
+	STAILQ_FOREACH(decode, &flow->in.decodes, entry)
+	{
+		if (comp_decode_is_held(&decode->job) &&
+		    (++held == DECODE_BATCH || decode->op->state == COMP_OP_DONE))
+			return true;
+	}
+	return false;
+}
+
+/* Returns whether any are under way. Those that are held need no poll. */
+static bool poll_decodes(struct comp_flow *flow)
 {
 	struct comp_decode *next = STAILQ_FIRST(&flow->in.decodes);
+	bool busy = false;
 
 	STAILQ_INIT(&flow->in.decodes);
 	while (next) {
 		struct comp_decode *decode = next;
-		int ret = comp_decode_poll(&comp_proto_of(flow)->coder, &decode->job);
+		bool held = comp_decode_is_held(&decode->job);
+		int ret = held ? -FI_EINPROGRESS
+			       : comp_decode_poll(&comp_proto_of(flow)->coder, &decode->job);
 
 		next = STAILQ_NEXT(decode, entry);
 		if (ret == -FI_EINPROGRESS) {
 			STAILQ_INSERT_TAIL(&flow->in.decodes, decode, entry);
+			busy |= !held;
 			continue;
 		}
 		comp_op_release(decode->op, decode_error(ret));
 		decode_free(flow, decode);
 	}
-	return !STAILQ_EMPTY(&flow->in.decodes);
+	return busy;
+}
+
+void comp_chunks_progress(struct comp_flow *flow)
+{
+	struct comp_conn *conn = flow->peer.conn;
+
+	if (batch_is_due(flow))
+		release_held(flow);
+	if (poll_decodes(flow)) {
+		comp_flow_activate(flow);
+	} else if (conn && conn->paused) {
+		conn->paused = false;
+		conn->transport->ops->resume(conn);
+	}
 }
 
 void comp_chunks_finish_decodes(struct comp_flow *flow)
 {
-	while (comp_chunks_poll_decodes(flow))
+	release_held(flow);
+	while (poll_decodes(flow))
 		;
+}
+
+/* Only this peer's packets wait for its decodes. */
+static void pause_for_decodes(struct comp_flow *flow)
+{
+	release_held(flow);
+	if (!poll_decodes(flow))
+		return;
+	flow->peer.conn->paused = true;
+	comp_flow_activate(flow);
 }
 
 /* Where the receiver pulls, decoding waits until the next body is on its way. */
@@ -70,9 +128,16 @@ static int decode(struct comp_op *op, const struct comp_chunk *chunk, size_t len
 	decode->op = op;
 	decode->job.chunk = *chunk;
 	decode->job.staging = staging;
+	decode->job.left = op->limit - op->offset;
 	ret = comp_decode_submit(&op->proto->coder, &op->buffer, op->offset, len,
 				 flow->peer.conn && flow->peer.conn->transport->pulls,
 				 &decode->job);
+	/* A coded chunk that does not wait shows that no more will join the batch. */
+	if (!comp_chunk_is_raw(chunk) && !STAILQ_EMPTY(&flow->in.decodes) &&
+	    (ret != -FI_EINPROGRESS || !comp_decode_is_held(&decode->job))) {
+		release_held(flow);
+		comp_flow_activate(flow);
+	}
 	if (ret != -FI_EINPROGRESS) {
 		decode_free(flow, decode);
 		return ret;
@@ -110,7 +175,7 @@ void comp_chunks_end_if_complete(struct comp_op *op)
 
 	/* What follows a write may count on it being in place, and its own ranges may overlap. */
 	if (op->flags & FI_REMOTE_WRITE && (complete || op->range_count > 1))
-		comp_chunks_finish_decodes(op->flow);
+		pause_for_decodes(op->flow);
 	if (complete)
 		comp_op_end(op, 0);
 }
@@ -202,13 +267,18 @@ static void fetched_direct(struct comp_op *op, struct comp_chunk *chunk, int err
 	comp_op_release(op, error);
 }
 
-static void gather(struct comp_flow *flow, const struct comp_tail *tail, bool to_keep)
+/* op is NULL if nobody wants the chunk, or not yet. */
+static void gather(struct comp_flow *flow, struct comp_op *op, const struct comp_tail *tail,
+		   bool to_keep)
 {
 	struct comp_rx_stream *in = &flow->in;
 	char *bytes;
 
 	if (to_keep)
 		in->stored = malloc(sizeof(*in->stored) + in->chunk.len);
+	else if (op)
+		in->staging = comp_decode_staging(&op->proto->coder, &op->buffer, op->offset,
+						  &in->chunk, op->limit - op->offset);
 	else
 		in->staging = comp_staging_get(flow->peer.peers->staging, in->chunk.len);
 	if (to_keep ? !in->stored : !in->staging) {
@@ -282,7 +352,7 @@ bool comp_chunks_take(struct comp_flow *flow, uint64_t id, bool reply, const str
 	else if (!tail->body_len && (!message || !hdr->plain_len))
 		deliver(flow, hdr + 1);
 	else if (!op || !fetch_direct(op, tail))
-		gather(flow, tail, message);
+		gather(flow, op, tail, message);
 	return true;
 }
 

@@ -30,8 +30,8 @@ void comp_chunks_place(struct comp_op *op, const struct comp_chunk *chunk,
 /* May free op. */
 void comp_chunks_end_if_complete(struct comp_op *op);
 
-/* Returns whether any are still open. */
-bool comp_chunks_poll_decodes(struct comp_flow *flow);
+/* Polls the decodes, and lets the packets in that have waited for them. Not from an event. */
+void comp_chunks_progress(struct comp_flow *flow);
 void comp_chunks_finish_decodes(struct comp_flow *flow);
 
 #endif /* COMP_RX_CHUNKS_H */

@@ -66,8 +66,11 @@ static struct comp_step ask_policy(struct comp_op *op, size_t left)
 					  .size = op->size,
 					  .chunk_len = op->proto->settings.chunk_size,
 					  .alone = is_alone(op),
-					  .now = comp_now() };
+					  .now = comp_now(),
+					  .no_kernel = source.device &&
+						       !comp_device_launches(source.device) };
 	struct comp_decision decision;
+	struct comp_plan plan;
 
 	if (comp_feedback_wants_mark(&peer->link, question.now))
 		comp_packet_status(peer, 0);
@@ -78,8 +81,9 @@ static struct comp_step ask_policy(struct comp_op *op, size_t left)
 			break;
 		run_trial(op, &decision, question.data);
 	}
-	return (struct comp_step){ plan_of(decision.codec, decision.len), decision.reason,
-				   decision.lasting, decision.sampled };
+	plan = plan_of(decision.codec, decision.len);
+	plan.by_cpu = decision.by_cpu;
+	return (struct comp_step){ plan, decision.reason, decision.lasting, decision.sampled };
 }
 
 static struct comp_step step_for_plain(struct comp_op *op, size_t left)

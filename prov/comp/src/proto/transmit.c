@@ -12,14 +12,14 @@
 #include "proto/rndv.h"
 #include "proto/tx_chunks.h"
 
-/* What the transport may hold for one peer. A device has more stages to keep full. */
+/* What may be under way to one peer. A device codes one batch while the last is on the link. */
 #define WINDOW COMP_MB(2)
-#define DEVICE_WINDOW COMP_MB(4)
+#define DEVICE_WINDOW COMP_MB(6)
 
 /* Past the domain's limit each peer gets one packet, so that stalled ones hold up no other. */
 static bool has_window(const struct comp_flow *flow, size_t window)
 {
-	size_t weight = flow->peer.traffic.weight + flow->encode_count * COMP_CHUNK_MAX;
+	size_t weight = flow->peer.traffic.weight + flow->encoding;
 
 	return !weight || (weight < window && !comp_staging_is_tight(flow->peer.peers->staging));
 }
@@ -80,20 +80,35 @@ static int advance(struct comp_op *op)
 	return ret;
 }
 
+/* A device's chunks pass the window in batches, since one at a time each would have a launch. */
+static bool may_pass(const struct comp_op *op, unsigned int *batch_left)
+{
+	if (comp_buffer_is_on_host(&op->buffer))
+		return has_window(op->flow, WINDOW);
+	if (!*batch_left && has_window(op->flow, DEVICE_WINDOW))
+		*batch_left = COMP_LAUNCH_MAX;
+	if (!*batch_left)
+		return false;
+	--*batch_left;
+	return true;
+}
+
 /* After a chunk that this thread has coded, the transport and the other peers get a turn. */
 static enum comp_pause serve(struct comp_flow *flow)
 {
 	const struct comp_coder *coder = &comp_proto_of(flow)->coder;
 	int64_t codec_time = coder->pipeline->codec_time;
+	unsigned int batch_left = 0;
 	struct comp_op *op;
 
 	while (flow->peer.state == COMP_PEER_UP && (op = next_op(flow))) {
-		if (!has_window(flow, comp_buffer_is_on_host(&op->buffer) ? WINDOW : DEVICE_WINDOW))
+		if (!may_pass(op, &batch_left))
 			return COMP_PAUSE_FULL;
 		if (coder->pipeline->codec_time != codec_time ||
-		    (coder->workers && comp_workers_are_busy(coder->workers, true)) ||
-		    advance(op) == -FI_EAGAIN)
+		    (coder->workers && comp_workers_are_busy(coder->workers, true)))
 			return COMP_PAUSE_BUSY;
+		if (advance(op) == -FI_EAGAIN)
+			return COMP_PAUSE_FULL;
 	}
 	return COMP_PAUSE_IDLE;
 }
@@ -102,8 +117,11 @@ void comp_transmit_pump(struct comp_flow *flow)
 {
 	comp_chunks_flush(flow);
 	flow->pause = serve(flow);
-	if (flow->pause == COMP_PAUSE_BUSY || !STAILQ_EMPTY(&flow->encodes))
+	if (flow->pause == COMP_PAUSE_BUSY || !STAILQ_EMPTY(&flow->encodes)) {
 		comp_flow_activate(flow);
+		/* This launches the kernels. */
+		comp_chunks_flush(flow);
+	}
 }
 
 static int prepare_frame(struct comp_op *op)

@@ -2,7 +2,6 @@
 /* Sending an operation's bytes as chunks, which leave in order however they are made. */
 #include "proto/tx_chunks.h"
 
-#include <assert.h>
 #include <stdlib.h>
 
 #include "base/log.h"
@@ -81,7 +80,8 @@ static int fill(struct comp_op *op, struct comp_plan plan, bool is_inline,
 	plan.hint = &op->flow->hint;
 	/* A device's staging that others hold may never come free. */
 	return comp_encode_submit(&op->proto->coder, &op->buffer, op->offset, &plan,
-				  STAILQ_EMPTY(&op->flow->encodes), &encode->job);
+				  STAILQ_EMPTY(&op->flow->encodes) && !op->flow->chunks,
+				  &encode->job);
 }
 
 static void observe(struct comp_flow *flow, struct comp_encode *encode)
@@ -92,6 +92,7 @@ static void observe(struct comp_flow *flow, struct comp_encode *encode)
 	outcome->len = job->chunk.plain_len;
 	outcome->coded_len = job->chunk.len;
 	outcome->time = job->time;
+	outcome->batch_len = job->batch_len;
 	if (job->by_kernel)
 		outcome->by = COMP_BY_KERNEL;
 	comp_policy_observe(&flow->peer.link.policy, &flow->peer.peers->timing->habits, outcome);
@@ -133,6 +134,9 @@ static void describe(struct comp_flow *flow, struct comp_encode *encode)
 					 .sum = chunk->sum };
 	if (packet->tx.head_len == encode->header_len)
 		packet->tx.payload = (struct iovec){ (void *)chunk->bytes, chunk->len };
+	/* The receiver's buffer is likely to be a device's too. */
+	if (packet->staging && packet->staging->slot)
+		packet->tx.apart = chunk->len > COMP_EAGER_MAX;
 	if (!comp_chunk_is_raw(chunk))
 		packet->hdr->flags |= COMP_FLAG_CODED;
 	if (!comp_proto_of(flow)->settings.codec && !flow->peer.link.policy.pinned &&
@@ -177,7 +181,7 @@ void comp_chunks_flush(struct comp_flow *flow)
 		if (ret == -FI_EINPROGRESS)
 			return;
 		STAILQ_REMOVE_HEAD(&flow->encodes, entry);
-		flow->encode_count--;
+		flow->encoding -= encode->job.chunk.plain_len;
 		finish(flow, encode, -ret);
 	}
 }
@@ -205,7 +209,7 @@ static void enqueue(struct comp_op *op, struct comp_encode *encode)
 	encode->packet->context = op;
 	op->holds++;
 	STAILQ_INSERT_TAIL(&op->flow->encodes, encode, entry);
-	op->flow->encode_count++;
+	op->flow->encoding += encode->job.chunk.plain_len;
 }
 
 int comp_chunks_send(struct comp_op *op, const struct comp_step *step,
@@ -243,7 +247,9 @@ int comp_chunks_send(struct comp_op *op, const struct comp_step *step,
 	}
 	if (op->offset >= op->allowed)
 		comp_op_sent_all(op);
-	comp_chunks_flush(flow);
+	/* A poll would launch its kernel before the rest of the batch is there. */
+	if (encode->job.executor != COMP_ON_DEVICE)
+		comp_chunks_flush(flow);
 	return 0;
 }
 
@@ -273,9 +279,8 @@ int comp_chunks_send_next(struct comp_op *op)
 	int ret = comp_chunks_send(op, &step, &data.hdr, sizeof(data), 0);
 
 	/* The earlier chunks must go first, since one of them may carry the RTS. */
-	if (ret && !STAILQ_EMPTY(&op->flow->encodes))
+	if (ret == -FI_EAGAIN || (ret && !STAILQ_EMPTY(&op->flow->encodes)))
 		return -FI_EAGAIN;
-	assert(ret != -FI_EAGAIN);
 	if (ret)
 		give_up(op, &data, -ret);
 	return 0;

@@ -133,6 +133,8 @@ static const struct number_setting numbers[] = {
 	  "Host memory that each endpoint may use for buffers" },
 	{ FIELD(gpu_memory), parse_size, "256M", 4 * MIB, 1024 * GIB, "a size from 4M to 1T",
 	  "Memory that each GPU may use for staging" },
+	{ FIELD(gpu_decode), parse_switch, "0", 0, 1, "0 or 1",
+	  "Decode lz4 and 842 into device memory by a kernel, even where the CPU is faster" },
 	{ FIELD(zstd_level), parse_count, "1", 1, 19, "a whole number from 1 to 19",
 	  "Compression level of zstd" },
 	{ FIELD(threads), parse_count, "0", 0, 64, "a whole number from 0 to 64",

@@ -14,6 +14,7 @@ struct comp_settings {
 	size_t link_speed; /* bits a second; 0 for auto */
 	size_t max_memory;
 	size_t gpu_memory;
+	size_t gpu_decode; /* 0 or 1 */
 	size_t zstd_level;
 	size_t threads;
 	size_t checksum; /* 0 or 1 */

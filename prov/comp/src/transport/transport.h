@@ -44,6 +44,7 @@ struct comp_tx {
 	size_t head_len;
 	struct iovec payload;
 	struct fid_mr *mr; /* of the payload, from reg() */
+	bool apart;	   /* all of the payload is to be a body, so that neither CPU copies it */
 };
 
 TAILQ_HEAD(comp_tx_list, comp_tx);
@@ -78,6 +79,11 @@ struct comp_conn {
 	const struct comp_transport *transport;
 	struct comp_name name; /* of the other end, as the connection shows it */
 	size_t packet_max;     /* the longest packet that has no body */
+	/*
+	 * The user may set this in an event that leaves no body to fetch. Unless the connection
+	 * ends, no packet is then delivered until it clears this and calls resume().
+	 */
+	bool paused;
 	/* The user sets these before it connects or accepts. */
 	const struct comp_conn_events *events;
 	void *owner;
@@ -111,6 +117,8 @@ struct comp_transport_ops {
 	bool (*flush)(struct comp_conn *conn);
 	/* A transport that pulls also takes less than the whole body. */
 	void (*fetch)(struct comp_conn *conn, struct comp_rx *rx);
+	/* It may report the packets that have waited, so it is not to be called from an event. */
+	void (*resume)(struct comp_conn *conn);
 	/* Only if it pulls. A failure leaves the connection up where it can. */
 	void (*read)(struct comp_conn *conn, struct comp_rx *rx);
 	/* NULL if memory needs no registration. The key of *mr lets the peer read it. */
@@ -142,6 +150,8 @@ static inline size_t comp_tx_len(const struct comp_tx *tx)
 /* How much of the payload travels with the head. */
 static inline size_t comp_tx_lead(const struct comp_conn *conn, const struct comp_tx *tx)
 {
+	if (tx->apart)
+		return 0;
 	if (comp_tx_len(tx) <= conn->packet_max)
 		return tx->payload.iov_len;
 	/* A pushed body starts a new segment, so the packet had better fill its own. */

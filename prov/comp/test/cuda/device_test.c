@@ -4,7 +4,9 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include "clock.h"
 #include "jobs.h"
+#include "mem/context.h"
 
 #define LEN 20001
 
@@ -182,7 +184,7 @@ static void staging_is_bounded(void)
 
 		work[count] = count % 2 ? encode_job(codec, buffer)
 					: decode_job(codec, buffer, data_new(buffer->len, count));
-		ret = (count % 2 ? comp_device_encode : comp_device_decode)(device, &work[count]);
+		ret = job_start(device, &work[count], count % 2);
 		if (ret)
 			break;
 	}
@@ -211,7 +213,7 @@ static void batch_is_one_launch_and_no_copy(void)
 	copied = standin->bytes_copied;
 	for (size_t i = 0; i < ARRAY_SIZE(work); i++) {
 		work[i] = encode_job(COMP_CODEC_PACK, &src);
-		OK(comp_device_encode(device_of(&src), &work[i]));
+		OK(job_start(device_of(&src), &work[i], true));
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(work); i++)
 		OK(job_wait(device_of(&src), &work[i]));
@@ -290,23 +292,129 @@ static void late_kernel_touches_nothing(void)
 	kernels_work(DEVICE);
 }
 
-/* The kernel starts just before the gate closes, so the host must wait for it to come out. */
-static void kernel_slips_through_the_gate(void)
+static struct comp_job idle_job(enum comp_codec_id codec, struct comp_device **device)
 {
-	struct comp_job work;
-	struct buffer dst;
+	struct buffer src;
 
 	gpu_use(0);
 	need_standin();
 	kernels_work(DEVICE);
-	dst = buffer_new(DEVICE, 0, NULL, COMP_CHUNK_MAX);
-	work = decode_job(job.arg, &dst, data_new(dst.len, 9));
-	standin->hold_launches = true;
-	OK(job_run(&work, false));
+	src = buffer_of_data(DEVICE, 0, LEN, 9);
+	*device = device_of(&src);
+	clock_stop();
+	return encode_job(codec, &src);
+}
+
+static void poll_calls_no_driver(void)
+{
+	struct comp_device *device;
+	struct comp_job work = idle_job(job.arg, &device);
+	size_t calls;
+
+	standin->paused = true;
+	OK(job_start(device, &work, true));
+	CHECK_EQ(job_poll(device, &work), -FI_EINPROGRESS);
+	calls = standin->calls;
+	for (int i = 0; i < 1000; i++)
+		CHECK_EQ(job_poll(device, &work), -FI_EINPROGRESS);
+	standin->paused = false;
+	OK(job_wait(device, &work));
+	CHECK_EQ(standin->calls, calls);
+	check_encoded(&work, data_new(LEN, 9));
+}
+
+/* Pieces of lz4 are whole chunks, and the first is far shorter than the second. */
+static void chunk_is_done_before_its_batch(void)
+{
+	struct comp_device *device;
+	struct comp_job first = idle_job(COMP_CODEC_LZ4, &device), second;
+	struct buffer src = buffer_of_data(DEVICE, 0, COMP_CHUNK_MAX, 9);
+	size_t launches = standin->launches;
+
+	second = encode_job(COMP_CODEC_LZ4, &src);
+	first.plain_len = 100;
+	standin->paused = true;
+	OK(job_start(device, &first, true));
+	OK(job_start(device, &second, true));
+	/* Each synchronous copy lets the paused device run for a few ticks. */
+	while (job_poll(device, &first) == -FI_EINPROGRESS)
+		OK(comp_device_read(device, &(char){ 0 }, src.ptr, 1));
+	CHECK_EQ(job_poll(device, &second), -FI_EINPROGRESS);
+	standin->paused = false;
+	OK(job_wait(device, &second));
+	CHECK_EQ(standin->launches - launches, 1);
+	check_encoded(&second, data_new(src.len, 9));
+}
+
+static void kernel_is_timed(void)
+{
+	struct comp_device *device;
+	struct comp_job asked = idle_job(COMP_CODEC_PACK, &device), work = asked;
+
+	for (int polled = 0; polled < 2; polled++, work = asked) {
+		standin->paused = true;
+		OK(job_start(device, &work, true));
+		CHECK_EQ(job_poll(device, &work), -FI_EINPROGRESS);
+		clock_skip(300 * COMP_US);
+		if (polled)
+			CHECK_EQ(job_poll(device, &work), -FI_EINPROGRESS);
+		OK(gpu.cuCtxSynchronize());
+		OK(job_wait(device, &work));
+		CHECK_EQ(work.time, polled ? 300 * COMP_US : 0);
+		CHECK_EQ(work.batch_len, LEN);
+	}
+}
+
+/* The application's blocks last 2 ms, and no priority preempts them. */
+static void busy_device_is_remembered(void)
+{
+	struct comp_device *device;
+	const struct comp_job asked = idle_job(COMP_CODEC_PACK, &device);
+	struct comp_job work;
+	size_t launches = 0;
+
+	for (int round = 0; round < 40; round++) {
+		size_t before;
+		int ret;
+
+		waiter_start(FILLS_DEVICE, NULL);
+		before = standin->launches;
+		work = asked;
+		OK(job_start(device, &work, true));
+		ret = job_poll(device, &work);
+		clock_skip(2 * COMP_MS);
+		OK(ret == -FI_EINPROGRESS ? job_wait(device, &work) : ret);
+		CHECK(!work.by_kernel);
+		launches += standin->launches - before;
+		waiter_release();
+	}
+	/* It rests for 4, 8, 16, 32 and 64 ms. */
+	CHECK_EQ(launches, 5);
+	clock_skip(COMP_SECOND);
+	CHECK(comp_device_launches(device));
+	work = asked;
+	OK(job_run(&work, true));
+	CHECK(work.by_kernel);
+}
+
+/* The copy that stands in for the kernel is stuck behind it, but no poll is. */
+static void polls_return_with_one_hardware_queue(void)
+{
+	struct comp_device *device;
+	struct comp_job work = idle_job(COMP_CODEC_PACK, &device);
+
+	standin->one_queue = true;
+	waiter_start(FILLS_DEVICE, NULL);
+	OK(job_start(device, &work, true));
+	for (int i = 0; i < 20; i++) {
+		CHECK_EQ(job_poll(device, &work), -FI_EINPROGRESS);
+		clock_skip(COMP_PATIENCE);
+	}
+	CHECK(!comp_device_launches(device));
+	waiter_release();
+	OK(job_wait(device, &work));
 	CHECK(!work.by_kernel);
-	reuse(&dst, 9);
-	OK(gpu.cuCtxSynchronize());
-	BUFFER_VERIFY(&dst, NOISE);
+	check_encoded(&work, data_new(LEN, 9));
 }
 
 static void device_memory_exhausted(void)
@@ -331,7 +439,7 @@ static void any_call_may_fail(void)
 	uint8_t *data = data_new(3000, 11);
 	int errors = 0;
 
-	comp_device_configure(2 * MIB, 1);
+	comp_device_configure(4 * MIB, 1);
 	for (unsigned int skip = 0;; skip++) {
 		struct buffer src, dst;
 
@@ -371,9 +479,11 @@ static struct comp_device *start_jobs(struct comp_job *work)
 	gpu_use(0);
 	src = buffer_of_data(DEVICE, 0, COMP_CHUNK_MAX, 12);
 	device = device_of(&src);
+	if (standin)
+		standin->paused = true;
 	for (int codec = 0; codec < COMP_CODEC_COUNT; codec++) {
 		work[codec] = encode_job(codec, &src);
-		OK(comp_device_encode(device, &work[codec]));
+		OK(job_start(device, &work[codec], true));
 	}
 	return device;
 }
@@ -385,8 +495,10 @@ static void crashed_context_fails_jobs(void)
 	uint8_t byte;
 
 	gpu_crash();
+	/* A copy may have been quicker than the crash. No kernel was launched before it. */
 	for (int codec = 0; codec < COMP_CODEC_COUNT; codec++)
-		CHECK(job_wait(device, &work[codec]) < 0);
+		CHECK(job_wait(device, &work[codec]) < 0 ||
+		      comp_kernel_for(codec, true) == COMP_KERNEL_COUNT);
 	CHECK(comp_device_read(device, &byte, work->plain, 1) < 0);
 }
 
@@ -395,12 +507,18 @@ static void reset_fails_jobs_and_starts_afresh(void)
 	struct comp_job work[COMP_CODEC_COUNT];
 	struct comp_device *device = start_jobs(work);
 
-	CHECK_EQ(comp_device_poll(device, &work[COMP_CODEC_LZ4]), -FI_EINPROGRESS);
+	CHECK_EQ(job_poll(device, &work[COMP_CODEC_LZ4]), -FI_EINPROGRESS);
 	CU(cuDevicePrimaryCtxReset, 0);
+	if (standin)
+		standin->paused = false;
 	gpu_use(0);
 	kernels_work(DEVICE);
-	for (int codec = 0; codec < COMP_CODEC_COUNT; codec++)
-		CHECK_EQ(job_wait(device, &work[codec]), -FI_ENODEV);
+	/* A GPU cannot be paused, and may have finished some. */
+	for (int codec = 0; codec < COMP_CODEC_COUNT; codec++) {
+		int ret = job_wait(device, &work[codec]);
+
+		CHECK(ret == -FI_ENODEV || (!standin && !ret));
+	}
 }
 
 static void exit_with_work_open(void)
@@ -408,7 +526,7 @@ static void exit_with_work_open(void)
 	struct comp_job work[COMP_CODEC_COUNT];
 	struct comp_device *device = start_jobs(work);
 
-	CHECK_EQ(comp_device_poll(device, &work[COMP_CODEC_LZ4]), -FI_EINPROGRESS);
+	CHECK_EQ(job_poll(device, &work[COMP_CODEC_LZ4]), -FI_EINPROGRESS);
 	if (job.arg)
 		CU(cuDevicePrimaryCtxReset, 0);
 }
@@ -428,7 +546,7 @@ int main(int argc, char **argv)
 		SOLO(threads_need_no_context),
 		SOLO_ARG(two_devices, DEVICE),
 		SOLO_ARG(two_devices, POOLED),
-		SOLO_ARG(staging_is_bounded, 1),
+		SOLO_ARG(staging_is_bounded, 2),
 		SOLO_ARG(staging_is_bounded, 4),
 		SOLO_ARG(staging_is_bounded, 32),
 		SOLO_ARG(staging_is_bounded, 56),
@@ -439,8 +557,12 @@ int main(int argc, char **argv)
 		SOLO(kernels_run_beside_a_small_one),
 		SOLO_ARG(late_kernel_touches_nothing, COMP_CODEC_PACK),
 		SOLO_ARG(late_kernel_touches_nothing, COMP_CODEC_LZ4),
-		SOLO_ARG(kernel_slips_through_the_gate, COMP_CODEC_PACK),
-		SOLO_ARG(kernel_slips_through_the_gate, COMP_CODEC_LZ4),
+		SOLO_ARG(poll_calls_no_driver, COMP_CODEC_PACK),
+		SOLO_ARG(poll_calls_no_driver, COMP_CODEC_NONE),
+		SOLO(chunk_is_done_before_its_batch),
+		SOLO(kernel_is_timed),
+		SOLO(busy_device_is_remembered),
+		SOLO(polls_return_with_one_hardware_queue),
 		SOLO(device_memory_exhausted),
 		SOLO_ARG(any_call_may_fail, CUDA_ERROR_OUT_OF_MEMORY),
 		SOLO_ARG(any_call_may_fail, CUDA_ERROR_UNKNOWN),

@@ -202,10 +202,13 @@ static void aim_at_second_chunk(const uint8_t *message)
 
 static void damaged_chunk(void)
 {
-	struct node *node = gpu_node();
-	struct buffer buffer = job.rank ? buffer_new(job.arg, 1, NULL, CHUNKS)
-					: buffer_of_data(HOST, 0, CHUNKS, 1);
+	struct buffer buffer;
+	struct node *node;
 
+	setting("GPU_DECODE", "1");
+	node = gpu_node();
+	buffer = job.rank ? buffer_new(job.arg, 1, NULL, CHUNKS)
+			  : buffer_of_data(HOST, 0, CHUNKS, 1);
 	if (job.rank == 0) {
 		aim_at_second_chunk(buffer.ptr);
 		post_send(node, buffer.ptr, buffer.len, TAG, FI_DELIVERY_COMPLETE);

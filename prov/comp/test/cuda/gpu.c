@@ -3,6 +3,7 @@
 #include "gpu.h"
 
 #include <dlfcn.h>
+#include <unistd.h>
 
 #define QUOTE(name) #name
 #define GUARD 256
@@ -153,7 +154,6 @@ void waiter_start(unsigned int flags, const void *flag)
 	unsigned int blocks =
 		flags & FILLS_DEVICE ? gpu_blocks_to_fill(function, WAITER_THREADS) : 1;
 	void *params[] = { &flag };
-	double until;
 
 	waiter_flag = NULL;
 	if (!flag) {
@@ -167,9 +167,10 @@ void waiter_start(unsigned int flags, const void *flag)
 	CU(cuLaunchKernel, function, blocks, 1, 1, WAITER_THREADS, 1, 1, 0, waiter_stream, params,
 	   NULL);
 	/* Gives its blocks time to take their places. */
-	until = now() + 0.01;
-	for (int polls = 0; now() < until || polls < 10; polls++)
+	for (int polls = 0; polls < 10; polls++) {
+		usleep(standin ? 0 : 1000);
 		CHECK(waiter_running());
+	}
 }
 
 bool waiter_running(void)

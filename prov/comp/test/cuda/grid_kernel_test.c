@@ -268,8 +268,8 @@ static void changing_source_spoils_no_other_word(void)
 
 		work.shape = shape;
 		memcpy(got, data, len);
-		OK(comp_device_encode(device_of(&src), &work));
-		while ((ret = comp_device_poll(device_of(&src), &work)) == -FI_EINPROGRESS) {
+		OK(job_start(device_of(&src), &work, true));
+		while ((ret = job_poll(device_of(&src), &work)) == -FI_EINPROGRESS) {
 			churn_once(got, len, changes++);
 			buffer_put(&src, got);
 		}

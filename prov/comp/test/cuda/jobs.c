@@ -33,11 +33,35 @@ struct comp_device *device_of(const struct buffer *buffer)
 	return device;
 }
 
+int job_start(struct comp_device *device, struct comp_job *work, bool encode)
+{
+	int ret;
+
+	work->slot = comp_slot_get(device, COMP_CHUNK_MAX, 0);
+	if (!work->slot)
+		return -FI_EAGAIN;
+	ret = encode ? comp_device_encode(device, work) : comp_device_decode(device, work);
+	if (ret)
+		comp_slot_put(work->slot);
+	return ret;
+}
+
+int job_poll(struct comp_device *device, struct comp_job *work)
+{
+	int ret = comp_device_poll(device, work);
+
+	if (!ret && work->encodes)
+		memcpy(work->coded, work->slot->bytes, work->coded_len);
+	if (ret != -FI_EINPROGRESS)
+		comp_slot_put(work->slot);
+	return ret;
+}
+
 int job_wait(struct comp_device *device, struct comp_job *work)
 {
 	int ret;
 
-	while ((ret = comp_device_poll(device, work)) == -FI_EINPROGRESS)
+	while ((ret = job_poll(device, work)) == -FI_EINPROGRESS)
 		;
 	return ret;
 }
@@ -85,7 +109,7 @@ int job_run(struct comp_job *work, bool encode)
 	if (ret)
 		return ret;
 	CHECK(device);
-	ret = encode ? comp_device_encode(device, work) : comp_device_decode(device, work);
+	ret = job_start(device, work, encode);
 	return ret ? ret : job_wait(device, work);
 }
 

@@ -15,6 +15,12 @@
 	}
 
 struct comp_device *device_of(const struct buffer *buffer);
+/*
+ * These give a job a slot, and take it back. So an encode's chunk ends up in work->coded, and a
+ * decode's is copied from there. Starting gives -FI_EAGAIN if there is no slot.
+ */
+int job_start(struct comp_device *device, struct comp_job *work, bool encode);
+int job_poll(struct comp_device *device, struct comp_job *work);
 int job_wait(struct comp_device *device, struct comp_job *work);
 
 /* A job that would encode the buffer. */

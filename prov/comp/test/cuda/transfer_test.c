@@ -87,8 +87,10 @@ static void both_ways_at_once(void)
 /* Kernels read and write the coded bytes in pinned memory, so copies would mean plain ones. */
 static void only_coded_bytes_leave_the_device(void)
 {
-	struct node *node = gpu_node();
+	struct node *node;
 
+	setting("GPU_DECODE", "1");
+	node = gpu_node();
 	need_standin();
 	carry(node, DEVICE, DEVICE, LARGE, 1);
 	CHECK_LT(0, standin->launches);
@@ -97,8 +99,10 @@ static void only_coded_bytes_leave_the_device(void)
 
 static void kernel_decodes_what_a_host_encodes(void)
 {
-	struct node *node = gpu_node();
+	struct node *node;
 
+	setting("GPU_DECODE", "1");
+	node = gpu_node();
 	need_standin();
 	carry(node, HOST, DEVICE, LARGE, 1);
 	CHECK_EQ(standin->launches > 0, job.rank == 1);
@@ -108,7 +112,7 @@ static void kernel_decodes_what_a_host_encodes(void)
 /* The receiver's kernels are at work while the sender's have much of the message to go. */
 static void stages_overlap(void)
 {
-	const size_t len = LARGE;
+	const size_t len = 4 * LARGE;
 	struct node *node;
 	struct buffer buffer;
 
@@ -118,13 +122,13 @@ static void stages_overlap(void)
 	if (job.rank == 1) {
 		buffer = buffer_new(DEVICE, 0, NULL, len);
 		recv_buffer(node, &buffer, TAG);
-		PROGRESS_UNTIL(standin->launches > 1);
+		PROGRESS_UNTIL(standin->launches);
 		CHECK_LT(stats_of(node).rx_plain_bytes, len);
 		notify(0);
 	} else {
 		buffer = buffer_of_data(DEVICE, 0, len, 1);
 		send_buffer(node, &buffer, TAG);
-		PROGRESS_UNTIL(stats_of(node).tx_plain_bytes > len / 2);
+		PROGRESS_UNTIL(stats_of(node).tx_plain_bytes > len / 4);
 		await_notice_stalled(1);
 		CHECK(!completed(buffer.ptr));
 	}
@@ -167,8 +171,8 @@ static void idle_endpoint_holds_the_staging(void)
 	buffer = job.rank ? buffer_new(HOST, 0, NULL, len) : buffer_of_data(DEVICE, 0, len, 1);
 	(job.rank ? recv_buffer : send_buffer)(idle, &buffer, TAG);
 	if (job.rank == 0) {
-		/* The second launch has the seven chunks that follow the announcement. */
-		PROGRESS_UNTIL(standin->launches > 1);
+		/* The launch has all the slots that sends may take. */
+		PROGRESS_UNTIL(standin->launches);
 		idle->cq = NULL;
 	}
 	carry(busy, DEVICE, HOST, MEDIUM, 2);

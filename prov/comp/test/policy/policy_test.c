@@ -55,7 +55,9 @@ struct world {
 	double link, send_cost;
 	double cold_time; /* that a codec loses when the last chunk did not use it */
 	enum comp_codec_id warm;
-	bool device;
+	bool device, no_kernel;
+	double launch; /* what the device adds to each chunk's time */
+	size_t kernels;
 	size_t chunk_len;
 	struct comp_policy policy;
 	struct comp_habits habits;
@@ -122,14 +124,20 @@ static size_t encode(struct world *world, const struct data *data,
 {
 	double len = (double)decision->len;
 	double cold = decision->codec && decision->codec != world->warm ? world->cold_time : 0;
-	double time = cold + len * data->cost[decision->codec] * (world->device ? 0.1 : 1);
+	bool by_kernel = world->device && !decision->by_cpu && decision->codec;
+	double work = len * data->cost[decision->codec];
+	double time = by_kernel ? world->launch + work / 10 : cold + work;
 	struct comp_outcome outcome = { decision->codec,
 					decision->sampled,
 					decision->len,
 					(size_t)(len * data->fraction[decision->codec]),
-					world->device ? COMP_BY_KERNEL : COMP_BY_CPU,
-					(int64_t)time };
+					by_kernel	? COMP_BY_KERNEL
+					: world->device ? COMP_BY_CPU_FOR_DEVICE
+							: COMP_BY_CPU,
+					(int64_t)time,
+					decision->len };
 
+	world->kernels += by_kernel;
 	comp_policy_observe(&world->policy, &world->habits, &outcome);
 	world->now += time;
 	world->warm = decision->codec;
@@ -145,7 +153,8 @@ static void send_message(struct world *world, const struct data *data, size_t si
 						  size,
 						  world->chunk_len,
 						  true,
-						  0 };
+						  0,
+						  world->no_kernel };
 		struct comp_decision decision;
 		size_t len;
 
@@ -307,6 +316,57 @@ static void device_compresses_where_a_cpu_cannot_keep_up(void **state)
 	assert_between(world.share[COMP_CODEC_NONE], 0.9, 1.01);
 }
 
+static void nothing_is_launched_that_cannot_pay(void **state)
+{
+	struct world world = world_with(GBIT(10), 0);
+
+	world.device = true;
+	world.launch = 17e3;
+	run(&world, &(const struct data *){ &sparse }, 1, 8 * KIB, 10000, true);
+	assert_int_equal(world.kernels, 0);
+	assert_between(lone_messages(&world, &sparse, 256 * KIB), 2, 5);
+	assert_true(world.kernels);
+}
+
+static void launch_and_pace_are_measured(void **state)
+{
+	struct comp_habits habits;
+
+	comp_habits_init(&habits);
+	for (size_t i = 0; i < 200; i++) {
+		size_t len = i % 2 ? 32 * KIB : 4096 * KIB;
+
+		comp_habits_note_kernel(&habits, len, len, 60000 + (int64_t)len / 200);
+	}
+	assert_between(habits.kernel.launch / 60000, 0.95, 1.05);
+	assert_between(habits.kernel.pace * 200, 0.95, 1.05);
+}
+
+/* Each launch waits behind the application's blocks, but never so long as to be taken back. */
+static void busy_device_is_left_alone_and_tried_again(void **state)
+{
+	struct world world = world_with(GBIT(100), 0);
+
+	world.device = true;
+	world.launch = 800e3;
+	stream(&world, &field);
+	assert_between(stream(&world, &field), 0.97, 1.01);
+	world.launch = 0;
+	for (int i = 0; i < 200 && world.share[COMP_CODEC_PACK] < 0.9; i++)
+		stream(&world, &field);
+	assert_between(stream(&world, &field), 1.5, 1.7);
+}
+
+static void cpu_codes_for_a_full_device_where_that_pays(void **state)
+{
+	struct world slow = world_with(GBIT(1), 0), fast = world_with(GBIT(100), 0);
+
+	slow.device = slow.no_kernel = fast.device = fast.no_kernel = true;
+	assert_between(stream(&slow, &field), 1.5, 1.7);
+	assert_between(stream(&fast, &field), 0.97, 1.01);
+	assert_int_equal(slow.kernels + fast.kernels, 0);
+}
+
 static void lone_message_is_compressed_only_where_it_arrives_sooner(void **state)
 {
 	for (size_t size = 8 * KIB; size <= 256 * KIB; size *= 2) {
@@ -434,6 +494,10 @@ int main(void)
 		cmocka_unit_test(follows_a_change_of_link),
 		cmocka_unit_test(pinned_speed_overrides_the_meter),
 		cmocka_unit_test(device_compresses_where_a_cpu_cannot_keep_up),
+		cmocka_unit_test(nothing_is_launched_that_cannot_pay),
+		cmocka_unit_test(launch_and_pace_are_measured),
+		cmocka_unit_test(busy_device_is_left_alone_and_tried_again),
+		cmocka_unit_test(cpu_codes_for_a_full_device_where_that_pays),
 		cmocka_unit_test(lone_message_is_compressed_only_where_it_arrives_sooner),
 		cmocka_unit_test(chunks_are_short_only_at_the_ends),
 		cmocka_unit_test(job_that_hides_its_transfers_goes_raw),

@@ -21,6 +21,7 @@ struct comp_task {
 	uint32_t coded_len; /* for an encode, the most that it may write */
 	/* Starts as 0. An encode that fits sets its length, and a decode that fails sets 1. */
 	uint32_t result;
+	uint32_t done; /* set once the result and all the bytes can be seen */
 	enum comp_codec_id codec;
 	struct grid_mode mode; /* for an encode, from grid_plan_of() */
 };
@@ -34,19 +35,29 @@ struct comp_launch {
 	uint64_t gate; /* device memory, zeroed before ticket 0 */
 	uint32_t first_ticket;
 	uint32_t task_count;
+	uint64_t admission; /* 0 for a launch that cannot be taken back */
 };
 
-/* The gate's first word holds all three fields, so that one atomic sees them together. */
-#define COMP_GATE_TICKET(word) ((uint32_t)(word))
-#define COMP_GATE_INSIDE(word) ((word) >> 32 & 0xffffff)
-#define COMP_GATE_CLOSED(word) ((word) >> 56)
-#define COMP_GATE_ONE_INSIDE (1ULL << 32)
-#define COMP_GATE_CLOSED_BYTE 7
+enum comp_admission_state {
+	COMP_LAUNCH_WAITING,
+	COMP_LAUNCH_ENTERED, /* it runs to its end, unless REFUSED follows at once */
+	COMP_LAUNCH_REFUSED,
+};
 
-/* A cache line later come the words in which the pieces of each task leave each other notes. */
+/* In mapped memory. Each side writes its word, fences and reads the other's, so one sees both. */
+struct comp_admission {
+	uint32_t revoked; /* by the host */
+	uint32_t state;
+};
+
+/*
+ * The gate starts with the next ticket, and whether the launch was admitted. A cache line later
+ * come the words in which the pieces of each task leave each other notes, and count themselves.
+ */
 #define COMP_GATE_NOTES 128
 #define COMP_NOTES 80
-#define COMP_GATE_SIZE(tasks) (COMP_GATE_NOTES + sizeof(uint64_t) * COMP_NOTES * (tasks))
+#define COMP_TASK_WORDS (COMP_NOTES + 1)
+#define COMP_GATE_SIZE(tasks) (COMP_GATE_NOTES + sizeof(uint64_t) * COMP_TASK_WORDS * (tasks))
 
 #define COMP_PACK_THREADS 256
 #define COMP_PACK_PIECES (COMP_CHUNK_MAX / PACK_BLOCK)

@@ -137,7 +137,8 @@ DEVICE void set_result(const comp_launch &launch, const piece &p, u32 result)
 /* Notes from one piece to later ones of its task. Each is stamped with the launch. */
 DEVICE volatile u64 *note_at(const comp_launch &launch, const piece &p, u32 note)
 {
-	return at<volatile u64>(launch.gate + COMP_GATE_NOTES) + p.task_number * COMP_NOTES + note;
+	return at<volatile u64>(launch.gate + COMP_GATE_NOTES) + p.task_number * COMP_TASK_WORDS +
+	       note;
 }
 
 DEVICE void note_post(const comp_launch &launch, const piece &p, u32 note, u32 value)
@@ -155,10 +156,48 @@ DEVICE u32 note_await(const comp_launch &launch, const piece &p, u32 note)
 	return (u32)seen;
 }
 
+/* The holder of the launch's first ticket asks the host, and passes the answer on. */
+DEVICE bool is_admitted(const comp_launch &launch, u32 ticket)
+{
+	volatile u64 *answer = at<volatile u64>(launch.gate) + 1;
+	u64 seen;
+
+	if (!launch.admission)
+		return true;
+	if (!ticket) {
+		volatile comp_admission *admission = at<volatile comp_admission>(launch.admission);
+
+		admission->state = COMP_LAUNCH_ENTERED;
+		__threadfence_system();
+
+		const bool admitted = !admission->revoked;
+
+		if (!admitted)
+			admission->state = COMP_LAUNCH_REFUSED;
+		*answer = (u64)~launch.first_ticket << 32 | admitted;
+	}
+	while ((seen = *answer) >> 32 != ~launch.first_ticket)
+		__nanosleep(100);
+	return seen & 1;
+}
+
+/* Fences are cumulative, so only the last piece of a task needs one that reaches the host. */
+DEVICE void finish_piece(const comp_launch &launch, const piece &p, u32 pieces)
+{
+	u64 *count = const_cast<u64 *>(note_at(launch, p, COMP_NOTES));
+
+	__threadfence();
+	if (atomicAdd(count, 1ULL) != pieces - 1)
+		return;
+	*count = 0;
+	__threadfence_system();
+	at<volatile comp_task>(launch.tasks)[p.task_number].done = 1;
+}
+
 /*
  * Calls work(piece, shared) with the whole block for each ticket that it draws. Tickets go out in
- * order and only to running blocks, so a piece may wait for an earlier one. Outside the gate a
- * block touches nothing else: the host may have given the tasks' memory back to its owners.
+ * order and only to running blocks, so a piece may wait for an earlier one. Without a piece a
+ * block touches only the gate: the host may have given the tasks' memory back to its owners.
  */
 template <u32 pieces, typename Shared, typename Work>
 DEVICE void for_each_piece(const comp_launch &launch, Work work)
@@ -167,29 +206,28 @@ DEVICE void for_each_piece(const comp_launch &launch, Work work)
 		Shared shared;
 		piece drawn;
 	} &block = shared_memory<struct block>();
-	u64 *gate = at<u64>(launch.gate);
 
-	for (u64 step = COMP_GATE_ONE_INSIDE + 1;; step = 1) {
+	for (;;) {
 		if (threadIdx.x == 0) {
-			u64 word = atomicAdd(gate, step);
-			u32 number = COMP_GATE_TICKET(word) - launch.first_ticket;
+			u32 ticket =
+				(u32)atomicAdd(at<u64>(launch.gate), 1ULL) - launch.first_ticket;
 			piece &p = block.drawn;
 
 			/* Tasks take turns, so that what a piece waits for is long done. */
-			p.task_number = number % launch.task_count;
-			p.index = COMP_GATE_CLOSED(word) ? pieces : number / launch.task_count;
-			if (p.index < pieces)
+			p.task_number = ticket % launch.task_count;
+			p.index = ticket / launch.task_count;
+			if (p.index < pieces && is_admitted(launch, ticket))
 				p.task = at<const comp_task>(launch.tasks)[p.task_number];
+			else
+				p.index = pieces;
 		}
 		__syncthreads();
 		if (block.drawn.index >= pieces)
 			break;
 		work(block.drawn, block.shared);
 		__syncthreads();
-	}
-	if (threadIdx.x == 0) {
-		__threadfence_system();
-		atomicAdd(gate, -COMP_GATE_ONE_INSIDE);
+		if (threadIdx.x == 0)
+			finish_piece(launch, block.drawn, pieces);
 	}
 }
 

@@ -299,6 +299,11 @@ static void node_read(struct comp_conn *conn, struct comp_rx *rx)
 	node_of(conn->transport)->transport.has_events = true;
 }
 
+static void node_resume(struct comp_conn *conn)
+{
+	unpark(conn_of(conn));
+}
+
 static bool poll_conn(struct node_conn *conn)
 {
 	bool moved;
@@ -383,6 +388,7 @@ static const struct comp_transport_ops node_ops = {
 	.has_room = node_has_room,
 	.flush = node_flush,
 	.fetch = node_fetch,
+	.resume = node_resume,
 	.read = node_read,
 	.poll = node_poll,
 	.may_sleep = node_may_sleep,

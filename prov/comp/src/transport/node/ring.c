@@ -339,7 +339,7 @@ static bool pull(struct comp_rings *rings, bool peer_gone)
 		const struct slot *slot = slot_at(rings->in, rings->tail);
 		size_t len = MIN(slot->len, COMP_RING_PACKET_MAX);
 
-		if (!len)
+		if (!len || (rings->conn->paused && !peer_gone))
 			break;
 		if (!rings->body) {
 			rings->conn->events->packet(rings->conn, slot->bytes, len, slot->body_len);

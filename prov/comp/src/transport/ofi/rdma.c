@@ -286,15 +286,25 @@ static void deliver(struct rdma_conn *conn, const struct prefix *prefix, size_t 
 	conn->current = NULL;
 }
 
+static bool must_hold(const struct rdma_conn *conn)
+{
+	return conn->body || (conn->base.conn.paused && conn->base.state == OFI_UP);
+}
+
 static void deliver_held(struct rdma_conn *conn)
 {
-	for (struct held *held = TAILQ_FIRST(&conn->held), *next; held && !conn->body;
+	for (struct held *held = TAILQ_FIRST(&conn->held), *next; held && !must_hold(conn);
 	     held = next) {
 		next = TAILQ_NEXT(held, entry);
 		TAILQ_REMOVE(&conn->held, held, entry);
 		deliver(conn, &held->prefix, held->len);
 		free(held);
 	}
+}
+
+static void rdma_resume(struct comp_conn *conn)
+{
+	deliver_held(conn_of(conn));
 }
 
 static void hold(struct rdma_conn *conn, const struct prefix *prefix, size_t len)
@@ -332,7 +342,7 @@ static void take_packet(struct rdma *rdma, const struct prefix *prefix, size_t l
 		ofi_conn_up(&conn->base, NULL, 0);
 	for (uint32_t i = 0; i < prefix->releases && !TAILQ_EMPTY(&conn->lent); i++)
 		finish_first(conn, &conn->lent, 0);
-	if (len && conn->body)
+	if (len && (must_hold(conn) || !TAILQ_EMPTY(&conn->held)))
 		hold(conn, prefix, len);
 	else if (len)
 		deliver(conn, prefix, len);
@@ -436,6 +446,7 @@ static void rdma_detach(struct ofi_conn *base)
 	if (!base->prefix)
 		return;
 	comp_hash_remove(&rdma_of(base->ofi)->conns, &conn->node);
+	deliver_held(conn);
 	while (!TAILQ_EMPTY(&conn->reading))
 		requeue_read(conn, TAILQ_FIRST(&conn->reading));
 	for (;;) {
@@ -499,6 +510,7 @@ static void rdma_fill(struct comp_transport *transport, struct comp_transport_op
 	ops->has_room = rdma_has_room;
 	ops->flush = rdma_flush;
 	ops->fetch = rdma_fetch;
+	ops->resume = rdma_resume;
 	ops->read = rdma_read;
 	ops->reg = rdma_reg;
 }

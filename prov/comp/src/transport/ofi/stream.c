@@ -89,7 +89,8 @@ static ssize_t post_tx(struct stream_conn *conn, struct comp_tx *tx)
 		return fi_send(ep, prefix, packet[0].iov_len, NULL, 0, &tx->wr);
 	packet[1].iov_len = comp_tx_lead(&conn->base.conn, tx);
 	prefix->body_len = tx->payload.iov_len - packet[1].iov_len;
-	ret = fi_sendv(ep, packet, NULL, 2, 0, prefix->body_len ? &conn->part_wr : &tx->wr);
+	ret = fi_sendv(ep, packet, NULL, 1 + !!packet[1].iov_len, 0,
+		       prefix->body_len ? &conn->part_wr : &tx->wr);
 	if (ret || !prefix->body_len)
 		return ret;
 	return fi_send(ep, (char *)tx->payload.iov_base + packet[1].iov_len, prefix->body_len, NULL,
@@ -131,10 +132,16 @@ static bool stream_flush(struct comp_conn *base)
 
 static void post_bounce(struct stream_conn *conn)
 {
-	if (conn->base.state == OFI_UP)
+	if (conn->base.state == OFI_UP && !conn->base.conn.paused)
 		check_post(conn, fi_recv(conn->base.ep, conn->bounce,
 					 sizeof(struct prefix) + conn->base.prefix, NULL, 0,
 					 &conn->packet_wr));
+}
+
+static void stream_resume(struct comp_conn *base)
+{
+	assert(!conn_of(base)->body);
+	post_bounce(conn_of(base));
 }
 
 static void stream_fetch(struct comp_conn *base, struct comp_rx *rx)
@@ -254,6 +261,7 @@ static void stream_fill(struct comp_transport *transport, struct comp_transport_
 	ops->has_room = stream_has_room;
 	ops->flush = stream_flush;
 	ops->fetch = stream_fetch;
+	ops->resume = stream_resume;
 }
 
 const struct ofi_carrier ofi_stream = {

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The stand-in's devices, contexts and modules. */
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -13,6 +14,7 @@
 struct standin_controls standin;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static atomic_uint callers; /* that want the lock */
 static bool initialised;
 static struct CUctx_st contexts[DEVICE_COUNT];
 static __thread CUcontext stack[STACK_DEPTH];
@@ -29,11 +31,18 @@ int context_ordinal(CUcontext context)
 	return context - contexts;
 }
 
+static void count_call(void)
+{
+	__atomic_fetch_add(&standin.calls, 1, __ATOMIC_RELAXED);
+}
+
 CUresult call_begin(enum call_needs needs)
 {
 	CUcontext context = current_context();
 	CUresult injected = standin.fail_result;
 
+	count_call();
+	callers++;
 	pthread_mutex_lock(&lock);
 	if (needs >= NEEDS_INIT && !initialised)
 		return CUDA_ERROR_NOT_INITIALIZED;
@@ -52,7 +61,21 @@ CUresult call_begin(enum call_needs needs)
 
 void call_end(const CUresult *result)
 {
+	callers--;
 	pthread_mutex_unlock(&lock);
+}
+
+bool contexts_run(bool (*tick)(CUcontext context))
+{
+	bool busy = false;
+
+	while (callers)
+		usleep(20);
+	pthread_mutex_lock(&lock);
+	for (int i = 0; i < DEVICE_COUNT; i++)
+		busy |= tick(&contexts[i]);
+	pthread_mutex_unlock(&lock);
+	return busy;
 }
 
 void call_yield(void)
@@ -171,6 +194,7 @@ CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned int *flags, int *a
 
 CUresult cuCtxPushCurrent(CUcontext context)
 {
+	count_call();
 	if (!context || depth == STACK_DEPTH)
 		return CUDA_ERROR_INVALID_VALUE;
 	stack[depth++] = context;
@@ -179,6 +203,7 @@ CUresult cuCtxPushCurrent(CUcontext context)
 
 CUresult cuCtxPopCurrent(CUcontext *context)
 {
+	count_call();
 	if (!depth)
 		return CUDA_ERROR_INVALID_CONTEXT;
 	*context = stack[--depth];
@@ -239,6 +264,7 @@ CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode)
 {
 	CUstreamCaptureMode old = capture_mode;
 
+	count_call();
 	capture_mode = *mode;
 	*mode = old;
 	return CUDA_SUCCESS;

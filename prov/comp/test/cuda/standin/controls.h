@@ -11,9 +11,12 @@ struct standin_controls {
 	CUresult fail_result;
 	unsigned int fail_after;
 
-	/* No launch starts until a copy to the device is queued, and that clears this. */
-	bool hold_launches;
+	/* Nothing runs, except within a call that waits for it. */
+	volatile bool paused;
+	/* All streams share a hardware queue: nothing starts before all earlier work has. */
+	bool one_queue;
 
+	size_t calls;
 	size_t launches;
 	size_t bytes_copied;	/* by asynchronous copies between host and device */
 	size_t bytes_allocated; /* device and pinned */

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * A stand-in for libcuda.so.1 that runs kernels on the CPU. It shows logic, never speed. Work moves
- * on only inside the calls that query or wait, and always late, so a missing wait shows.
+ * on in a thread and inside the calls that query or wait, and always late, so a missing wait shows.
  */
 #ifndef STANDIN_DRIVER_H
 #define STANDIN_DRIVER_H
@@ -57,6 +57,8 @@ CUresult call_begin(enum call_needs needs);
 void call_end(const CUresult *result);
 /* Lets other threads in while a call waits. */
 void call_yield(void);
+/* Ticks each context once, under the driver's lock. Returns whether any has work left. */
+bool contexts_run(bool (*tick)(CUcontext context));
 
 CUcontext current_context(void);
 int context_ordinal(CUcontext context);

@@ -46,11 +46,12 @@ static void __nanosleep(unsigned int)
 	simt_meet(SIMT_SLEEP, 0);
 }
 
-/* Fibres switch only where they meet, so memory is always consistent. */
 static void __threadfence_system()
 {
+	__atomic_thread_fence(__ATOMIC_SEQ_CST);
 }
 
+/* Fibres switch only where they meet, so they always see the same memory. */
 static void __threadfence()
 {
 }

@@ -1,8 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The stand-in's streams, events, copies and launches. Time is counted in ticks, one a query. */
+/* The stand-in's streams, events, copies and launches. Time is counted in ticks. */
 #include <error.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "driver.h"
 
@@ -10,10 +14,14 @@
 #define LAUNCH_TICKS 2
 #define COPY_TICKS 3
 #define PAGEABLE_COPY_TICKS 1000
+/* In this many, a block comes to its first wait, and one that has no work ends. */
+#define SETTLE_TICKS 16
 
 struct operation {
 	STAILQ_ENTRY(operation) link;
+	uint64_t number;
 	unsigned int delay;
+	unsigned int age; /* ticks since it began */
 
 	void *dst;
 	const void *src;
@@ -37,6 +45,9 @@ struct CUevent_st {
 static LIST_HEAD(, CUstream_st) dead_streams;
 static CUevent events;
 static CUcontext executing;
+static uint64_t last_number, changes;
+static sem_t work_queued;
+static void start_device(void);
 
 static void *zeroed(size_t size)
 {
@@ -71,8 +82,12 @@ static CUstream stream_of(CUstream handle)
 
 static struct operation *enqueue(CUstream stream, unsigned int delay, const void *data, size_t size)
 {
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	struct operation *op = zeroed(sizeof(*op) + size);
 
+	pthread_once(&once, start_device);
+	sem_post(&work_queued);
+	op->number = ++last_number;
 	op->delay = delay;
 	if (size)
 		memcpy(op->data, data, size);
@@ -86,6 +101,7 @@ static void block_end(CUcontext context, struct simt_block **block)
 	simt_block_free(*block);
 	*block = NULL;
 	context->blocks_running--;
+	changes++;
 }
 
 static void dequeue(CUstream stream)
@@ -98,6 +114,7 @@ static void dequeue(CUstream stream)
 	STAILQ_REMOVE_HEAD(&stream->operations, link);
 	free(op);
 	stream->finished++;
+	changes++;
 }
 
 void *simt_translate(uint64_t address)
@@ -114,12 +131,12 @@ static bool kernel_tick(CUcontext context, struct operation *op)
 	if (op->kernel->plain_pointers)
 		context_expose_memory(context, true);
 	for (int i = 0; i < DEVICE_BLOCKS && !context->fault; i++) {
-		if (!op->blocks[i] && op->blocks_left && context->blocks_running < DEVICE_BLOCKS &&
-		    !standin.hold_launches) {
+		if (!op->blocks[i] && op->blocks_left && context->blocks_running < DEVICE_BLOCKS) {
 			op->blocks[i] = simt_block_new(op->kernel, op->data, op->threads,
 						       op->grid - op->blocks_left, op->grid);
 			op->blocks_left--;
 			context->blocks_running++;
+			changes++;
 		}
 		if (!op->blocks[i])
 			continue;
@@ -136,11 +153,33 @@ static bool kernel_tick(CUcontext context, struct operation *op)
 	}
 	if (op->kernel->plain_pointers)
 		context_expose_memory(context, false);
+	op->age += op->blocks_left < op->grid;
 	return !running && !op->blocks_left;
 }
 
+static bool is_behind_another(CUcontext context, const struct operation *op)
+{
+	const struct operation *other;
+	CUstream stream;
+
+	LIST_FOREACH(stream, &context->streams, link) {
+		STAILQ_FOREACH(other, &stream->operations, link)
+		{
+			if (other->number < op->number && (!other->kernel || other->blocks_left))
+				return true;
+		}
+	}
+	return false;
+}
+
+/* A copy from pageable memory is as late as it may be: it moves on only when a caller waits. */
+static bool is_lazy(CUstream stream, const struct operation *op)
+{
+	return stream == stream->context->default_stream && op->src == op->data;
+}
+
 /* Returns whether work remains. */
-static bool tick(CUcontext context)
+static bool advance(CUcontext context, bool waited_for)
 {
 	bool busy = false;
 	CUstream stream;
@@ -148,11 +187,14 @@ static bool tick(CUcontext context)
 	LIST_FOREACH(stream, &context->streams, link) {
 		struct operation *op = STAILQ_FIRST(&stream->operations);
 
-		if (!op || context->fault)
+		if (!op || context->fault || (!waited_for && is_lazy(stream, op)))
 			continue;
 		if (op->delay) {
 			op->delay--;
+		} else if (standin.one_queue && is_behind_another(context, op)) {
+			/* It keeps its place. */
 		} else if (!op->kernel) {
+			__atomic_thread_fence(__ATOMIC_RELEASE);
 			memcpy(op->dst, op->src, op->len);
 			dequeue(stream);
 		} else if (kernel_tick(context, op)) {
@@ -163,12 +205,78 @@ static bool tick(CUcontext context)
 	return busy && !context->fault;
 }
 
-static CUresult query(CUstream stream, uint64_t operation)
+static bool tick(CUcontext context)
 {
-	tick(stream->context);
+	return advance(context, true);
+}
+
+static bool tick_unasked(CUcontext context)
+{
+	return standin.paused || advance(context, false);
+}
+
+static void *run_device(void *unused)
+{
+	for (;;) {
+		sem_wait(&work_queued);
+		while (contexts_run(tick_unasked))
+			if (standin.paused)
+				usleep(1000);
+	}
+	return NULL;
+}
+
+static void start_device(void)
+{
+	sigset_t all, callers;
+	pthread_t thread;
+
+	sem_init(&work_queued, 0, 0);
+	sigfillset(&all);
+	sigdelset(&all, SIGSEGV);
+	pthread_sigmask(SIG_SETMASK, &all, &callers);
+	if (pthread_create(&thread, NULL, run_device, NULL))
+		abort();
+	pthread_detach(thread);
+	pthread_sigmask(SIG_SETMASK, &callers, NULL);
+}
+
+static CUresult status_of(CUstream stream, uint64_t operation)
+{
 	if (stream->context->fault)
 		return stream->context->fault;
 	return stream->finished >= operation ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+}
+
+static bool all_has_begun(CUstream stream)
+{
+	const struct operation *op;
+
+	STAILQ_FOREACH(op, &stream->operations, link)
+	{
+		if (op->age < SETTLE_TICKS)
+			return false;
+	}
+	return true;
+}
+
+/*
+ * A GPU starts work that it has room for in microseconds, while the thread here may get no CPU at
+ * all. So a query makes up for that, and finds work waiting only if something is in its way.
+ */
+static CUresult query(CUstream stream, uint64_t operation)
+{
+	uint64_t seen = changes;
+
+	for (unsigned int quiet = 0, ticks = 0;
+	     !standin.paused && status_of(stream, operation) == CUDA_ERROR_NOT_READY &&
+	     quiet < 2 * SETTLE_TICKS && (ticks < SETTLE_TICKS || !all_has_begun(stream));
+	     ticks++) {
+		tick(stream->context);
+		quiet = changes == seen ? quiet + 1 : 0;
+		seen = changes;
+	}
+	return status_of(stream, operation);
 }
 
 static CUresult stream_drain(CUstream stream)
@@ -176,9 +284,11 @@ static CUresult stream_drain(CUstream stream)
 	uint64_t last = stream->queued;
 	CUresult result;
 
-	for (unsigned int i = 1; (result = query(stream, last)) == CUDA_ERROR_NOT_READY; i++)
+	for (unsigned int i = 1; (result = status_of(stream, last)) == CUDA_ERROR_NOT_READY; i++) {
+		tick(stream->context);
 		if (i % 64 == 0)
 			call_yield();
+	}
 	return result;
 }
 
@@ -349,7 +459,6 @@ CUresult cuMemcpyHtoDAsync(CUdeviceptr dst, const void *src, size_t len, CUstrea
 {
 	DRIVER_CALL(result, NEEDS_RESOURCES);
 
-	standin.hold_launches = false;
 	return result ? result : copy(stream, device_range(dst, len), pinned_range(src, len), len);
 }
 
@@ -365,6 +474,25 @@ CUresult cuMemcpyDtoDAsync(CUdeviceptr dst, CUdeviceptr src, size_t len, CUstrea
 	DRIVER_CALL(result, NEEDS_CONTEXT);
 
 	return result ? result : copy(stream, device_range(dst, len), device_range(src, len), len);
+}
+
+CUresult cuStreamWriteValue32(CUstream stream, CUdeviceptr address, cuuint32_t value,
+			      unsigned int flags)
+{
+	struct operation *op;
+	void *word;
+	DRIVER_CALL(result, NEEDS_RESOURCES);
+
+	if (result)
+		return result;
+	word = memory_find(current_context(), address, sizeof(value), MEMORY_ANY & ~MEMORY_MANAGED);
+	if (!word || address % sizeof(value) || flags != CU_STREAM_WRITE_VALUE_DEFAULT)
+		return CUDA_ERROR_INVALID_VALUE;
+	op = enqueue(stream_of(stream), 0, &value, sizeof(value));
+	op->dst = word;
+	op->src = op->data;
+	op->len = sizeof(value);
+	return CUDA_SUCCESS;
 }
 
 CUresult cuMemcpyDtoH(void *dst, CUdeviceptr src, size_t len)
