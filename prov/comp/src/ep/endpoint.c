@@ -121,6 +121,7 @@ int comp_endpoint_enable(struct comp_endpoint *ep)
 	if (!ep->peer)
 		identity.name = ep->proto.peers.network->name;
 	COMP_INFO("endpoint over %s", lower->name);
+	ep->proto.capturing = comp_capture_start(comp_settings_capture_folder());
 	return comp_report_join(comp_settings_stats_folder(), &ep->proto.counters, &identity);
 }
 

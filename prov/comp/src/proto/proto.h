@@ -7,6 +7,7 @@
 
 #include "base/pool.h"
 #include "peer/packet.h"
+#include "pipeline/capture.h"
 #include "pipeline/job.h"
 #include "proto/match.h"
 #include "proto/regions.h"
@@ -74,6 +75,7 @@ struct comp_inbox {
 struct comp_proto {
 	/* The endpoint fills these in. */
 	uint64_t caps;
+	bool capturing;
 	size_t min_multi_recv;
 	struct comp_settings settings;
 	struct comp_sinks sinks;
@@ -187,6 +189,13 @@ static inline void comp_flow_count_raw(struct comp_flow *flow, size_t len)
 	comp_count_raw(flow->peer.peers->counters, COMP_SENT, len);
 	if (flow->peer.counters)
 		flow->peer.counters->plain += len;
+}
+
+/* Once for each message, write and reply to a read. */
+static inline void comp_flow_capture(const struct comp_flow *flow, const struct comp_buffer *source)
+{
+	if (comp_proto_of(flow)->capturing)
+		comp_capture_message(source);
 }
 
 #endif /* COMP_PROTO_H */

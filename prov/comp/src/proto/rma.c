@@ -139,6 +139,7 @@ bool comp_on_read(struct comp_flow *flow, const void *packet, size_t len, size_t
 	op = comp_rma_admit(flow, access, FI_RMA | FI_REMOTE_READ);
 	if (!op)
 		return true;
+	comp_flow_capture(flow, &op->buffer);
 	flow->yields = op->size > COMP_EAGER_MAX && received && comp_queue_front(received);
 	comp_op_set_state(op, COMP_OP_SENDING);
 	return true;

@@ -140,6 +140,7 @@ static void count_pulled(const struct comp_op *op)
 	struct comp_peer *peer = &op->flow->peer;
 
 	comp_flow_count_raw(op->flow, op->size);
+	comp_count_sending(counters, op->size, (struct comp_bytes){ op->size, op->size });
 	comp_count_reason(counters, op->reason, op->size);
 	comp_count_wire(counters, COMP_SENT, op->size, comp_peer_is_local(peer));
 	counters->totals.tx_direct_bytes += op->size;

@@ -220,6 +220,8 @@ static COMP_APART int post_op(struct comp_flow *flow, const struct comp_request 
 		comp_op_discard(op);
 		return ret;
 	}
+	if (!(op->flags & (FI_READ | FI_ATOMIC | FI_COMP_FRAME)))
+		comp_flow_capture(flow, &op->buffer);
 	comp_op_attach(op, flow);
 	comp_op_set_state(op, COMP_OP_QUEUED);
 	if (comp_is_inject(op->flags))
@@ -240,7 +242,10 @@ int comp_transmit_post(struct comp_flow *flow, const struct comp_request *reques
 	    !is_clear(flow, request->flags))
 		return post_op(flow, request);
 	ret = comp_buffer_init(&source, request->iov, 1, comp_proto_of(flow)->caps & FI_HMEM);
-	return ret ? ret : comp_eager_send(flow, request, &source);
+	if (ret)
+		return ret;
+	comp_flow_capture(flow, &source);
+	return comp_eager_send(flow, request, &source);
 }
 
 bool comp_transmit_cancel(struct comp_proto *proto, void *context)

@@ -104,8 +104,10 @@ static void count(struct comp_flow *flow, const struct comp_encode *encode)
 	struct comp_proto *proto = comp_proto_of(flow);
 	struct comp_counters *counters = &proto->counters;
 	const struct comp_tx *tx = &encode->packet->tx;
+	const struct comp_op *op = encode->packet->context;
 
 	comp_count_chunk(counters, COMP_SENT, chunk->codec->id, chunk->plain_len, chunk->len);
+	comp_count_sending(counters, op->size, (struct comp_bytes){ chunk->plain_len, chunk->len });
 	comp_count_reason(counters, comp_chunk_is_raw(chunk) ? encode->reason : COMP_TRIED,
 			  chunk->plain_len);
 	comp_count_memory(counters, proto->inbox.bytes + proto->peers.staging->used);

@@ -14,6 +14,7 @@
 #include "base/log.h"
 #include "base/trim.h"
 #include "codec/catalog.h"
+#include "settings/units.h"
 #include "stats/file.h"
 
 #define PREFIX "FI_OFI_COMP_"
@@ -31,117 +32,29 @@ struct number_setting {
 	const char *help;
 };
 
-static const char *skip_blanks(const char *text)
-{
-	return text + strspn(text, " \t\r\n");
-}
-
-/* Whether text is word, give or take letter case and surrounding blanks. */
-static bool is_word(const char *text, const char *word)
-{
-	text = skip_blanks(text);
-	return !strncasecmp(text, word, strlen(word)) && !*skip_blanks(text + strlen(word));
-}
-
-/* Not strtod(), whose decimal point follows the application's locale. */
-static const char *parse_decimal(const char *text, double *value)
-{
-	char *end;
-	double place = 1;
-
-	text = skip_blanks(text);
-	if (!isdigit((unsigned char)*text))
-		return NULL;
-	*value = (double)strtoull(text, &end, 10);
-	if (*end == '.') {
-		while (isdigit((unsigned char)*++end)) {
-			place /= 10;
-			*value += (*end - '0') * place;
-		}
-	}
-	return skip_blanks(end);
-}
-
-/* Applies a k, M, G or T at the start of unit, and returns what follows it. */
-static const char *parse_prefix(const char *unit, double step, double *value)
-{
-	static const char prefixes[] = "kmgt";
-	const char *prefix = *unit ? strchr(prefixes, tolower((unsigned char)*unit)) : NULL;
-
-	if (!prefix)
-		return unit;
-	for (; prefix >= prefixes; prefix--)
-		*value *= step;
-	return unit + 1;
-}
-
-static bool parse_count(const char *text, double *value)
-{
-	const char *rest = parse_decimal(text, value);
-
-	return rest && !*rest && !strchr(text, '.');
-}
-
-/* The words that libfabric's own switches take. */
-static bool parse_switch(const char *text, double *value)
-{
-	*value = is_word(text, "1") || is_word(text, "yes") || is_word(text, "on") ||
-		 is_word(text, "true");
-	return *value || is_word(text, "0") || is_word(text, "no") || is_word(text, "off") ||
-	       is_word(text, "false");
-}
-
-static bool parse_size(const char *text, double *value)
-{
-	const char *unit = parse_decimal(text, value);
-
-	if (!unit)
-		return false;
-	unit = parse_prefix(unit, 1024, value);
-	return is_word(unit, "") || is_word(unit, "b") || is_word(unit, "ib");
-}
-
-/* "10GB/s" is refused: read as bits it would be eight times too slow, and nobody would notice. */
-static bool parse_speed(const char *text, double *value)
-{
-	static const char *const units[] = { "", "b", "b/s", "bps", "bit", "bit/s", "bits" };
-	const char *unit = parse_decimal(text, value);
-
-	if (!unit)
-		return false;
-	unit = parse_prefix(unit, 1000, value);
-	if (unit[0] == 'B' && tolower((unsigned char)unit[1]) != 'i')
-		return false;
-	for (size_t i = 0; i < sizeof(units) / sizeof(units[0]); i++) {
-		if (is_word(unit, units[i]))
-			return true;
-	}
-	return false;
-}
-
 #define FIELD(name) #name, offsetof(struct comp_settings, name)
 
 static const struct number_setting numbers[] = {
-	{ FIELD(min_size), parse_size, "4k", 0, 1024 * GIB, "a size up to 1T, such as 64k or 1M",
+	{ FIELD(min_size), comp_parse_size, "4k", 0, 1024 * GIB,
+	  "a size up to 1T, such as 64k or 1M",
 	  "Messages of this size or less are never compressed, nor are those up to 4k" },
-	{ FIELD(chunk_size), parse_size, "auto", 4 * KIB, COMP_CHUNK_MAX,
+	{ FIELD(chunk_size), comp_parse_size, "auto", 4 * KIB, COMP_CHUNK_MAX,
 	  "auto, or a size from 4k to 256k", "Plain bytes that are compressed and sent at a time" },
-	{ FIELD(link_speed), parse_speed, "auto", 1000000, 10000000000000,
-	  "auto, or bits a second from 1M to 10T, such as 10G or 25gbit",
-	  "Speed of the link, if it is not to be measured" },
-	{ FIELD(max_memory), parse_size, "32M", 4 * MIB, 1024 * GIB, "a size from 4M to 1T",
+	{ FIELD(link_speed), comp_parse_speed, "auto", COMP_SPEED_LEAST, COMP_SPEED_MOST,
+	  "auto, or " COMP_SPEED_HELP, "Speed of the link, if it is not to be measured" },
+	{ FIELD(max_memory), comp_parse_size, "32M", 4 * MIB, 1024 * GIB, "a size from 4M to 1T",
 	  "Host memory that each endpoint may use for buffers" },
-	{ FIELD(gpu_memory), parse_size, "256M", 4 * MIB, 1024 * GIB, "a size from 4M to 1T",
+	{ FIELD(gpu_memory), comp_parse_size, "256M", 4 * MIB, 1024 * GIB, "a size from 4M to 1T",
 	  "Memory that each GPU may use for staging" },
-	{ FIELD(gpu_decode), parse_switch, "0", 0, 1, "0 or 1",
+	{ FIELD(gpu_decode), comp_parse_switch, "0", 0, 1, "0 or 1",
 	  "Decode lz4 and 842 into device memory by a kernel, even where the CPU is faster" },
-	{ FIELD(zstd_level), parse_count, "1", 1, 19, "a whole number from 1 to 19",
+	{ FIELD(zstd_level), comp_parse_count, "1", 1, 19, "a whole number from 1 to 19",
 	  "Compression level of zstd" },
-	{ FIELD(threads), parse_count, "0", 0, 64, "a whole number from 0 to 64",
+	{ FIELD(threads), comp_parse_count, "0", 0, 64, "a whole number from 0 to 64",
 	  "Threads that encode and decode for each endpoint, where a rank has cores to spare" },
-	{ FIELD(checksum), parse_switch, "0", 0, 1, "0 or 1",
+	{ FIELD(checksum), comp_parse_switch, "0", 0, 1, "0 or 1",
 	  "Send checksums, so that the receiver reports damaged data as FI_ECRC" },
-	{ FIELD(shm), parse_switch, "1", 0, 1, "0 or 1",
+	{ FIELD(shm), comp_parse_switch, "1", 0, 1, "0 or 1",
 	  "Reach peers on the same node through shared memory, uncompressed" },
 };
 
@@ -159,6 +72,9 @@ void comp_settings_define(void)
 		"Codec plug-ins to load: shared objects, with colons between (default: none)");
 	fi_param_define(&comp_prov, "stats", FI_PARAM_STRING,
 			"Folder in which each process keeps its statistics (default: none)");
+	fi_param_define(
+		&comp_prov, "capture", FI_PARAM_STRING,
+		"Folder in which each process keeps a sample of its messages (default: none)");
 	for (size_t i = 0; i < NUMBER_COUNT; i++)
 		fi_param_define(&comp_prov, numbers[i].name, FI_PARAM_STRING,
 				"%s: %s (default: %s)", numbers[i].help, numbers[i].valid,
@@ -171,14 +87,24 @@ static const char *text_of(const char *name, const char *fallback)
 	char *text = NULL;
 
 	fi_param_get_str(&comp_prov, name, &text);
-	return text && *skip_blanks(text) ? text : fallback;
+	return text && *comp_skip_blanks(text) ? text : fallback;
+}
+
+static const char *folder_of(const char *name)
+{
+	const char *text = text_of(name, "");
+
+	return text[strspn(text, COMP_PADDING)] ? text : NULL;
 }
 
 const char *comp_settings_stats_folder(void)
 {
-	const char *text = text_of("stats", "");
+	return folder_of("stats");
+}
 
-	return text[strspn(text, COMP_PADDING)] ? text : NULL;
+const char *comp_settings_capture_folder(void)
+{
+	return folder_of("capture");
 }
 
 /* To stderr, since libfabric's log is off by default and fi_getinfo() can only say "no data". */
@@ -198,10 +124,10 @@ static int read_codec(const struct comp_codec **codec)
 	char codecs[COMP_CHOICES_TEXT_MAX];
 
 	*codec = NULL;
-	if (is_word(text, "auto"))
+	if (comp_is_word(text, "auto"))
 		return 0;
 	for (unsigned int i = 0; (*codec = comp_codec_choice(i)); i++) {
-		if (is_word(text, (*codec)->name))
+		if (comp_is_word(text, (*codec)->name))
 			return 0;
 	}
 	comp_codec_list_choices(codecs);
@@ -211,7 +137,7 @@ static int read_codec(const struct comp_codec **codec)
 static int read_number(const struct number_setting *setting, struct comp_settings *settings)
 {
 	const char *text = text_of(setting->name, setting->fallback);
-	bool automatic = is_word(setting->fallback, "auto") && is_word(text, "auto");
+	bool automatic = comp_is_word(setting->fallback, "auto") && comp_is_word(text, "auto");
 	double value = 0;
 
 	if (!automatic && (!setting->parse(text, &value) || value < (double)setting->least ||
@@ -241,7 +167,8 @@ static bool is_setting(const char *variable)
 		if (is_named(name, numbers[i].name))
 			return true;
 	}
-	return is_named(name, "codec") || is_named(name, "plugins") || is_named(name, "stats");
+	return is_named(name, "codec") || is_named(name, "plugins") || is_named(name, "stats") ||
+	       is_named(name, "capture");
 }
 
 /* Not an error, since the variable may be a setting of a later release. */
@@ -282,7 +209,7 @@ int comp_settings_change(const struct comp_settings *settings, size_t *number, s
 	while ((const char *)settings + setting->offset != (const char *)number)
 		setting++;
 	if ((value < setting->least || value > setting->most) &&
-	    (value || !is_word(setting->fallback, "auto"))) {
+	    (value || !comp_is_word(setting->fallback, "auto"))) {
 		COMP_WARN("%zu is not a valid %s; use %s", value, setting->name, setting->valid);
 		return -FI_EINVAL;
 	}

@@ -34,7 +34,8 @@ static inline const char *comp_settings_codec_name(const struct comp_settings *s
 	return settings->codec ? settings->codec->name : "auto";
 }
 
-/* The path as it was typed, or NULL. */
+/* The paths as they were typed, or NULL. */
 const char *comp_settings_stats_folder(void);
+const char *comp_settings_capture_folder(void);
 
 #endif /* COMP_SETTINGS_H */

@@ -18,6 +18,21 @@ void comp_count_chunk(struct comp_counters *counters, enum comp_side side, enum 
 	counters->details->sides[side].codecs[codec].coded += coded_len;
 }
 
+/* Small messages read no clock, so they count at the time of the next chunk. */
+void comp_count_sending(struct comp_counters *counters, size_t size, struct comp_bytes bytes)
+{
+	struct comp_details *details = counters->details;
+	uint64_t plain;
+
+	if (!details)
+		return;
+	details->sizes[comp_size_class(size)].plain += bytes.plain;
+	details->sizes[comp_size_class(size)].coded += bytes.coded;
+	plain = counters->totals.tx_plain_bytes - details->timeline.plain;
+	comp_timeline_add(&details->timeline,
+			  (struct comp_bytes){ plain, plain - bytes.plain + bytes.coded });
+}
+
 void comp_count_reason(struct comp_counters *counters, enum comp_reason reason, size_t plain_len)
 {
 	if (counters->details)

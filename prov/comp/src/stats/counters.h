@@ -9,7 +9,7 @@
 #include "base/hash.h"
 #include "base/name.h"
 #include "codec/catalog.h"
-#include "stats/record.h"
+#include "stats/timeline.h"
 
 /* One for each number that a chunk can carry. */
 #define COMP_COUNTED_CODECS (UINT8_MAX + 1)
@@ -60,6 +60,9 @@ struct comp_details {
 	struct comp_identity identity;
 	struct comp_side_counters sides[2];
 	uint64_t reasons[COMP_REASON_COUNT]; /* plain bytes */
+	/* Of what was sent. Both lack the latest small messages, which only the totals count. */
+	struct comp_bytes sizes[COMP_SIZE_CLASSES];
+	struct comp_timeline timeline;
 	STAILQ_HEAD(, comp_peer_counters) peers;
 	struct comp_hash peers_by_name;
 	size_t peak_memory;
@@ -96,6 +99,8 @@ static inline void comp_count_memory(struct comp_counters *counters, size_t byte
 
 void comp_count_chunk(struct comp_counters *counters, enum comp_side side, enum comp_codec_id codec,
 		      size_t plain_len, size_t coded_len);
+/* Notes when bytes that the totals have just counted were sent, and the size of their message. */
+void comp_count_sending(struct comp_counters *counters, size_t size, struct comp_bytes bytes);
 void comp_count_reason(struct comp_counters *counters, enum comp_reason reason, size_t plain_len);
 void comp_count_time(struct comp_counters *counters, enum comp_side side, enum comp_codec_id codec,
 		     int64_t time);

@@ -28,7 +28,7 @@ static const char *host_name(char name[HOST_NAME_MAX + 1])
 }
 
 /* Containers share host names and pids, and pids come round again, so a random part follows. */
-char *comp_stats_file_name(const char *setting)
+char *comp_process_file_name(const char *setting, mode_t mode, const char *suffix)
 {
 	char host[HOST_NAME_MAX + 1], *cwd = NULL, *copy, *folder, *path;
 	uint64_t random;
@@ -40,9 +40,9 @@ char *comp_stats_file_name(const char *setting)
 	/* The application may change its directory later. A failure shows when the file is made. */
 	if (folder[0] != '/')
 		cwd = getcwd(NULL, 0);
-	mkdir(folder, 0777);
-	if (asprintf(&path, "%s%s%s/comp-%s-%d-%016" PRIx64 ".json", cwd ? cwd : "", cwd ? "/" : "",
-		     folder, host_name(host), getpid(), random) < 0)
+	mkdir(folder, mode);
+	if (asprintf(&path, "%s%s%s/comp-%s-%d-%016" PRIx64 "%s", cwd ? cwd : "", cwd ? "/" : "",
+		     folder, host_name(host), getpid(), random, suffix) < 0)
 		path = NULL;
 	free(cwd);
 	free(copy);

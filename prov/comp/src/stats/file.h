@@ -3,10 +3,20 @@
 #ifndef COMP_STATS_FILE_H
 #define COMP_STATS_FILE_H
 
+#include <sys/types.h>
+
 #include "stats/record.h"
 
-/* Makes the folder if its parent exists. Returns the absolute path, to be freed, or NULL. */
-char *comp_stats_file_name(const char *setting);
+/*
+ * Makes the folder, with that mode, if its parent exists. Returns an absolute path in it that no
+ * other process has, to be freed, or NULL.
+ */
+char *comp_process_file_name(const char *setting, mode_t mode, const char *suffix);
+
+static inline char *comp_stats_file_name(const char *setting)
+{
+	return comp_process_file_name(setting, 0777, ".json");
+}
 
 /* The keys that name the format and the process. NULL when out of memory. */
 json_t *comp_stats_file_header(void);

@@ -5,6 +5,9 @@
 
 #include <jansson.h>
 #include <stdbool.h>
+#include <stdint.h>
+
+#include "base/limits.h"
 
 #define COMP_RECORD_FORMAT "fi_comp statistics"
 /* That of the file which a process leaves if comp has nothing to offer it. */
@@ -22,6 +25,33 @@ bool comp_record_add(json_t *sum, json_t *part);
 static inline json_int_t comp_record_count(const json_t *object, const char *key)
 {
 	return json_integer_value(json_object_get(object, key));
+}
+
+static inline json_t *comp_record_of_bytes(uint64_t plain, uint64_t coded)
+{
+	return json_pack("{sI sI}", "plain_bytes", (json_int_t)plain, "coded_bytes",
+			 (json_int_t)coded);
+}
+
+/* Messages are counted by size. The first class ends at 4 KiB, and each next at four times that. */
+#define COMP_SIZE_CLASSES 8
+
+static inline unsigned int comp_size_class(uint64_t size)
+{
+	unsigned int index = 0;
+
+	while (index < COMP_SIZE_CLASSES - 1 && size > (uint64_t)COMP_EAGER_MAX << 2 * index)
+		index++;
+	return index;
+}
+
+/* Its key in a record's "sizes". */
+static inline const char *comp_size_class_key(unsigned int index)
+{
+	static const char *const keys[COMP_SIZE_CLASSES] = { "4K", "16K", "64K", "256K",
+							     "1M", "4M",  "16M", "more" };
+
+	return keys[index];
 }
 
 #endif /* COMP_RECORD_H */

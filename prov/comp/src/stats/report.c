@@ -58,6 +58,7 @@ static void add_snapshot(json_t *record, const struct member *member)
 {
 	comp_record_add(record, member->snapshot);
 	comp_snapshot_trim_peers(json_object_get(record, "peers"));
+	comp_timeline_fold(json_object_get(record, "timeline"));
 }
 
 /* To stderr, with the figures: it may be the only sign that this process used comp. */

@@ -65,6 +65,33 @@ static json_t *describe_raw(const struct comp_counters *counters)
 			 (json_int_t)reasons[COMP_RAW_PROBING]);
 }
 
+static json_t *describe_sizes(const struct comp_counters *counters)
+{
+	const struct comp_bytes *sizes = counters->details->sizes;
+	json_t *classes = json_object();
+	uint64_t large = 0, small;
+
+	for (unsigned int i = 1; i < COMP_SIZE_CLASSES; i++)
+		large += sizes[i].plain;
+	small = excess(counters->totals.tx_plain_bytes, large);
+	json_object_set_new(classes, comp_size_class_key(0), comp_record_of_bytes(small, small));
+	for (unsigned int i = 1; i < COMP_SIZE_CLASSES; i++) {
+		if (sizes[i].plain)
+			json_object_set_new(classes, comp_size_class_key(i),
+					    comp_record_of_bytes(sizes[i].plain, sizes[i].coded));
+	}
+	return classes;
+}
+
+static json_t *describe_timeline(const struct comp_counters *counters)
+{
+	struct comp_timeline timeline = counters->details->timeline;
+	uint64_t small = excess(counters->totals.tx_plain_bytes, timeline.plain);
+
+	comp_timeline_add(&timeline, (struct comp_bytes){ small, small });
+	return comp_timeline_describe(&timeline);
+}
+
 void comp_snapshot_trim_peers(json_t *peers)
 {
 	while (json_object_size(peers) > PEERS_MAX) {
@@ -142,7 +169,7 @@ json_t *comp_snapshot_take(const struct comp_counters *counters)
 
 	if (getifaddrs(&interfaces))
 		interfaces = NULL;
-	record = json_pack("{s{s{si} so* so so so so} so}", "totals", "endpoints",
+	record = json_pack("{s{s{si} so* so so so so so} so so}", "totals", "endpoints",
 			   details->identity.provider, 1, "interfaces",
 			   describe_interface(&details->identity, interfaces), "network",
 			   describe_network(details, interfaces), "sent",
@@ -151,7 +178,9 @@ json_t *comp_snapshot_take(const struct comp_counters *counters)
 			   "received",
 			   describe_side(&details->sides[COMP_RECEIVED], totals->rx_plain_bytes,
 					 totals->rx_wire_bytes, totals->rx_shm_bytes),
-			   "raw_bytes", describe_raw(counters), "peers", describe_peers(details));
+			   "raw_bytes", describe_raw(counters), "sizes", describe_sizes(counters),
+			   "peers", describe_peers(details), "timeline",
+			   describe_timeline(counters));
 	freeifaddrs(interfaces);
 	return record;
 }

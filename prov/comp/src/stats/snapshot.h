@@ -5,7 +5,7 @@
 
 #include "stats/counters.h"
 
-/* A record's "totals" and "peers", in one object. Needs the details. NULL when out of memory. */
+/* A record's "totals", "peers" and "timeline". Needs the details. NULL when out of memory. */
 json_t *comp_snapshot_take(const struct comp_counters *counters);
 /* Drops all but the busiest from a record's "peers". */
 void comp_snapshot_trim_peers(json_t *peers);
