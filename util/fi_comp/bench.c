@@ -1,279 +1,247 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* fi_comp bench: what each codec makes of a user's files, and on which links that pays. */
+/* fi_comp bench: what each codec makes of a user's data, and on which links that pays. */
+#include "bench.h"
+
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
-#include <time.h>
 
-#include "sample.h"
-#include "tool.h"
-
-/* A short sample is coded again and again for this long, and the fastest pass counts. */
-#define LEAST_SECONDS 0.05
-/* The provider sends a message of this size or less raw. */
-#define NEVER_CODED 4096
-/* Less is lost in the copy and the packets that coding adds. */
-#define LEAST_RATIO 1.05
+#include "settings/units.h"
 
 struct bench {
-	const struct comp_codec *codecs[COMP_NUMBER_COUNT];
-	size_t codec_count;
 	struct comp_shape shape;
-	struct comp_codec_state *state;
-	char *coded, *decoded;
-	size_t step, steps; /* of the progress bar: one for each codec and file */
+	struct link link;
+	size_t files, done;
+	int status;
 };
-
-struct pass {
-	size_t coded_len;
-	double encoding, decoding; /* seconds */
-};
-
-/* Not the wall clock, since this often runs on a busy login node. */
-static double cpu_seconds(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-	return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
-
-/* As the provider does: chunk by chunk, and raw where one does not shrink. False on a mismatch. */
-static bool run_pass(const struct bench *bench, const struct comp_codec *codec,
-		     const struct sample *sample, bool first, struct pass *pass)
-{
-	struct comp_shape shape = bench->shape;
-
-	if (codec->id != COMP_CODEC_LOSSY)
-		shape.bound = 0;
-	*pass = (struct pass){ 0 };
-	for (size_t at = 0; at < sample->len; at += COMP_CHUNK_MAX) {
-		size_t len = MIN(sample->len - at, COMP_CHUNK_MAX), coded_len;
-		const char *plain = sample->data + at;
-		double start, middle;
-		int ret = 0;
-
-		shape.offset = sample_origin(sample, at);
-		start = cpu_seconds();
-		coded_len = comp_codec_encode(codec, bench->state, shape.type ? &shape : NULL,
-					      plain, len, bench->coded, len - 1);
-		middle = cpu_seconds();
-		if (coded_len)
-			ret = codec->decode(bench->state, bench->coded, coded_len, bench->decoded,
-					    len);
-		else
-			memcpy(bench->decoded, plain, len);
-		pass->decoding += cpu_seconds() - middle;
-		pass->encoding += middle - start;
-		pass->coded_len += coded_len ? coded_len : len;
-		if (ret || !is_faithful(&shape, plain, bench->decoded, len))
-			return false;
-		if (first)
-			show_progress(((double)bench->step + (double)at / (double)sample->len) /
-					      (double)bench->steps,
-				      codec->name);
-	}
-	return true;
-}
 
 /*
  * A transfer runs at the least of the encoder's speed, the decoder's, and ratio times the link's.
  * So it beats raw on any link that is slower than both.
  */
-static json_t *describe(const char *codec, double plain, const struct pass *best)
+static json_t *describe(const char *codec, const struct sample *sample, const struct cost *costs)
 {
-	double ratio = plain / (double)best->coded_len;
-	double encode = plain / fmax(best->encoding, 1e-9),
-	       decode = plain / fmax(best->decoding, 1e-9);
-	double limit = ratio >= LEAST_RATIO && plain > NEVER_CODED ? 8 * fmin(encode, decode) : 0;
+	double plain = (double)sample->len, ratio, encode, decode, limit;
+	struct cost sum = { 0 };
 
+	for (size_t i = 0; i < sample->count; i++) {
+		sum.coded_len += costs[i].coded_len;
+		sum.encoding += costs[i].encoding;
+		sum.decoding += costs[i].decoding;
+	}
+	ratio = plain / (double)sum.coded_len;
+	encode = plain / fmax(sum.encoding, 1e-9);
+	decode = plain / fmax(sum.decoding, 1e-9);
+	limit = ratio >= LEAST_GAIN && plain > COMP_EAGER_MAX ? 8 * fmin(encode, decode) : 0;
 	return must(json_pack("{ss sI sf sf sf sf sf}", "codec", codec, "coded_bytes",
-			      (json_int_t)best->coded_len, "ratio", ratio,
-			      "encode_bytes_per_second", encode, "decode_bytes_per_second", decode,
+			      (json_int_t)sum.coded_len, "ratio", ratio, "encode_bytes_per_second",
+			      encode, "decode_bytes_per_second", decode,
 			      "full_gain_below_bits_per_second", limit / ratio,
 			      "pays_below_bits_per_second", limit));
 }
 
-/* NULL if the data did not come back as it was. */
-static json_t *measure(const struct bench *bench, const struct comp_codec *codec,
-		       const struct sample *sample)
+/* Whether the shape of any piece selects the codec. */
+static bool is_selected(enum comp_codec_id id, const struct sample *sample)
 {
-	double until = cpu_seconds() + LEAST_SECONDS;
-	struct pass best, pass;
+	for (size_t i = 0; i < sample->count; i++) {
+		struct comp_shape shape = sample->pieces[i].shape;
 
-	if (!run_pass(bench, codec, sample, true, &best))
-		return NULL;
-	while (cpu_seconds() < until) {
-		if (!run_pass(bench, codec, sample, false, &pass))
-			return NULL;
-		best.encoding = fmin(best.encoding, pass.encoding);
-		best.decoding = fmin(best.decoding, pass.decoding);
+		if (id != COMP_CODEC_LOSSY)
+			shape.bound = 0;
+		if (comp_codec_for_shape(&shape)->id == id)
+			return true;
 	}
-	return describe(codec->name, (double)sample->len, &best);
+	return false;
 }
 
-static json_t *failure(const char *path, const char *why)
+static size_t list_codecs(const struct sample *sample, double bound,
+			  const struct comp_codec **codecs)
 {
-	hide_progress();
-	say("%s: %s", printable(path), why);
-	return must(json_pack("{so ss}", "file", json_text(path), "error", why));
+	size_t count = 0;
+
+	while (sample->count && comp_codec_choice(COMP_CODEC_NONE + 1 + count)) {
+		codecs[count] = comp_codec_choice(COMP_CODEC_NONE + 1 + count);
+		count++;
+	}
+	if (is_selected(COMP_CODEC_GRID, sample))
+		codecs[count++] = comp_codec_by_id(COMP_CODEC_GRID);
+	if (is_selected(COMP_CODEC_LOSSY, sample))
+		codecs[count++] = comp_codec_by_id(COMP_CODEC_LOSSY);
+	else if (bound)
+		say("a bound of %g is too small to change any value, so lossy is left out", bound);
+	return count;
 }
 
-static json_t *measure_all(struct bench *bench, const char *path, const struct sample *sample)
+/* Only where the file is one array. */
+static void describe_layout(const struct sample *sample, json_t *result)
 {
-	json_t *codecs = must(json_array());
+	const struct piece *first = sample->pieces;
 
-	for (size_t i = 0; i < bench->codec_count; i++, bench->step++) {
-		const struct comp_codec *codec = bench->codecs[i];
-		json_t *figures = measure(bench, codec, sample);
-		char why[128];
+	if (first && first->shape.type && (double)first->size == number_of(result, "data_bytes"))
+		json_object_update_new(result, json_pack("{sI sI sI}", "fields",
+							 (json_int_t)first->shape.fields, "nx",
+							 (json_int_t)first->shape.nx, "ny",
+							 (json_int_t)first->shape.ny));
+}
 
-		if (!figures) {
-			json_decref(codecs);
-			snprintf(why, sizeof(why), "%s did not restore the data; please %s",
-				 codec->name,
-				 comp_plugin_of(codec->id) ? "tell the plug-in's author"
-							   : "report this");
-			return failure(path, why);
-		}
-		json_array_append_new(codecs, figures);
+/* Returns the problem, to be freed, or NULL. */
+static char *measure_all(const struct bench *bench, const struct sample *sample, json_t *figures,
+			 struct cost **costs)
+{
+	const struct comp_codec *codecs[COMP_NUMBER_COUNT];
+	size_t count = list_codecs(sample, bench->shape.bound, codecs);
+
+	for (size_t i = 0; i < count; i++) {
+		struct cost **own = &costs[comp_codec_number(codecs[i]->id)];
+		double span = 1 / (double)(bench->files * count);
+
+		*own = measure(codecs[i], sample, span * (double)(bench->done * count + i), span);
+		if (!*own)
+			return format_text(
+				"%s did not restore the data; please %s", codecs[i]->name,
+				comp_plugin_of(codecs[i]->id) ? "tell the plug-in's author"
+							      : "report this");
+		json_array_append_new(figures, describe(codecs[i]->name, sample, *own));
 	}
+	return NULL;
+}
+
+static char *bench_sample(const struct bench *bench, const struct sample *sample, json_t *result)
+{
+	struct cost *costs[COMP_NUMBER_COUNT] = { 0 };
+	json_t *figures = must(json_array());
+	char *problem = measure_all(bench, sample, figures, costs);
+
 	hide_progress();
-	return must(json_pack("{so so? sI so}", "file", json_text(path), "bytes",
-			      sample->file_size < 0 ? NULL : json_integer(sample->file_size),
-			      "measured_bytes", (json_int_t)sample->len, "codecs", codecs));
+	if (!problem) {
+		json_object_update(result, sample->facts);
+		describe_layout(sample, result);
+		json_object_update_new(
+			result,
+			json_pack("{sI sf so* sO so*}", "measured_bytes", (json_int_t)sample->len,
+				  "constant_share", constant_share(sample), "within_bound_share",
+				  bench->shape.bound ? json_real(vanishing_share(sample)) : NULL,
+				  "codecs", figures, "estimate",
+				  bench->link.speed ? estimate(&bench->link, sample, costs)
+						    : NULL));
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(costs); i++)
+		free(costs[i]);
+	json_decref(figures);
+	return problem;
 }
 
 static json_t *bench_file(struct bench *bench, const char *path)
 {
+	json_t *result = must(json_pack("{so}", "file", json_text(path)));
 	struct sample sample;
-	int error = read_sample(path, &sample);
-	json_t *result;
+	char *problem = read_sample(path, &sample);
 
-	if (error || !sample.len)
-		result = failure(path, error ? strerror(error) : "it is empty");
-	else
-		result = measure_all(bench, path, &sample);
-	free(sample.data);
+	if (!problem && (problem = apply_shape(&bench->shape, path, &sample)))
+		bench->status = EXIT_USAGE;
+	if (!problem)
+		problem = bench_sample(bench, &sample, result);
+	if (problem) {
+		say("%s: %s", printable(path), problem);
+		json_object_set_new(result, "error", json_text(problem));
+		bench->status = bench->status ? bench->status : EXIT_FAILURE;
+	}
+	free(problem);
+	free_sample(&sample);
 	return result;
 }
 
-static void print_link(const json_t *figures, const char *key)
+static double parse_link(const char *text)
 {
-	double gigabits = number_of(figures, key) / 1e9;
+	double speed;
 
-	if (gigabits)
-		printf(" %10.*f Gb/s", gigabits < 1 ? 2 : gigabits < 10, gigabits);
-	else
-		printf(" %15s", "never");
+	if (!comp_parse_speed(text, &speed) || speed < COMP_SPEED_LEAST || speed > COMP_SPEED_MOST)
+		usage_error("--link takes " COMP_SPEED_HELP
+			    ", in quotes if it has a blank; not '%s'",
+			    printable(text));
+	return speed;
 }
 
-static void print_file(const json_t *result)
+static void parse_options(int argc, char **argv, struct bench *bench)
 {
-	double measured = number_of(result, "measured_bytes");
-	json_t *figures;
-	size_t i;
+	static const struct option options[] = { { "link", required_argument, NULL, 'l' },
+						 { "ranks-per-link", required_argument, NULL, 'r' },
+						 { "over", required_argument, NULL, 'o' },
+						 { "type", required_argument, NULL, 't' },
+						 { "fields", required_argument, NULL, 'f' },
+						 { "nx", required_argument, NULL, 'x' },
+						 { "ny", required_argument, NULL, 'y' },
+						 { "bound", required_argument, NULL, 'b' },
+						 COMMON_OPTIONS };
+	struct link *link = &bench->link;
 
-	printf("%s: ", printable(text_of(result, "file")));
-	if (json_is_null(member(result, "bytes")))
-		printf("the first %s\n", bytes_text(measured));
-	else if (measured < number_of(result, "bytes"))
-		printf("%s, from all over its %s\n", bytes_text(measured),
-		       bytes_text(number_of(result, "bytes")));
-	else
-		printf("%s%s\n", bytes_text(measured),
-		       measured <= NEVER_CODED ? ", and comp sends up to 4096 bytes raw" : "");
-	printf("  %-10s %9s %11s %11s %15s %15s\n", "codec", "ratio", "encode", "decode",
-	       "full gain below", "pays below");
-	json_array_foreach(member(result, "codecs"), i, figures) {
-		printf("  %-10s %9.2f %9s/s %9s/s", text_of(figures, "codec"),
-		       number_of(figures, "ratio"),
-		       bytes_text(number_of(figures, "encode_bytes_per_second")),
-		       bytes_text(number_of(figures, "decode_bytes_per_second")));
-		print_link(figures, "full_gain_below_bits_per_second");
-		print_link(figures, "pays_below_bits_per_second");
-		putchar('\n');
+	for (int option; (option = next_option(argc, argv, options)) != -1;) {
+		if (option == 'l')
+			link->speed = parse_link(optarg);
+		else if (option == 'r')
+			link->ranks = parse_count("ranks-per-link", optarg);
+		else if (option == 'o')
+			link->lower = parse_lower(optarg);
+		else
+			parse_shape_option(option, optarg, &bench->shape);
 	}
-	putchar('\n');
-	fflush(stdout);
-}
-
-static void add_shaped_codec(struct bench *bench, struct comp_shape shape)
-{
-	const struct comp_codec *codec = comp_codec_for_shape(&shape);
-
-	if (codec->id == (shape.bound ? COMP_CODEC_LOSSY : COMP_CODEC_GRID))
-		bench->codecs[bench->codec_count++] = codec;
-	else if (shape.bound)
-		say("a bound of %g is too small to change any value, so lossy is left out",
-		    shape.bound);
-}
-
-static void list_codecs(struct bench *bench)
-{
-	struct comp_shape exact = bench->shape;
-	const struct comp_codec *codec;
-
-	for (unsigned int i = COMP_CODEC_NONE + 1; (codec = comp_codec_choice(i)); i++)
-		bench->codecs[bench->codec_count++] = codec;
-	exact.bound = 0;
-	add_shaped_codec(bench, exact);
-	if (bench->shape.bound)
-		add_shaped_codec(bench, bench->shape);
+	check_shape_options(&bench->shape);
+	if (!link->speed && (link->ranks || link->lower))
+		usage_error("--ranks-per-link and --over need --link");
+	link->ranks = link->ranks ? link->ranks : 1;
+	link->lower = link->lower ? link->lower : "tcp";
+	bench->files = argc - optind;
+	if (!bench->files)
+		usage_error("bench needs a file of the data that your job sends, or a folder from "
+			    "'fi_comp run --capture'");
 }
 
 static int bench_main(int argc, char **argv)
 {
-	struct bench bench = { .shape = parse_shape(argc, argv) };
-	size_t files = argc - optind, measured = 0;
+	struct bench bench = { 0 };
+	bool measured = false;
 	json_t *results;
 
-	if (!files)
-		usage_error("bench needs a file of the data that your job sends");
+	parse_options(argc, argv, &bench);
 	if (!load_plugins())
 		return EXIT_FAILURE;
-	list_codecs(&bench);
-	results = must(json_pack("{ss s[]}", "vector_path", comp_pack_isa(), "files"));
-	bench.state = must(comp_codec_state_new(1));
-	bench.coded = must(malloc(COMP_CHUNK_MAX));
-	bench.decoded = must(malloc(COMP_CHUNK_MAX));
-	bench.steps = files * bench.codec_count;
-	for (size_t i = 0; i < files; i++) {
-		json_t *result;
+	if (bench.link.speed && !strcmp(bench.link.lower, "tcp") &&
+	    !(bench.link.cpu = measure_tcp()))
+		say("cannot time tcp on the loopback interface, so the estimate leaves its work "
+		    "out");
+	results = must(json_pack("{ss sb s[]}", "vector_path", comp_pack_isa(), "cold_memory",
+				 measures_cold, "files"));
+	for (; bench.done < bench.files; bench.done++) {
+		json_t *result = bench_file(&bench, argv[optind + bench.done]);
 
-		bench.step = i * bench.codec_count;
-		result = bench_file(&bench, argv[optind + i]);
-		measured += !member(result, "error");
+		measured |= !member(result, "error");
 		if (!as_json && !member(result, "error"))
-			print_file(result);
+			print_result(result);
 		json_array_append_new(member(results, "files"), result);
 	}
 	if (as_json)
 		print_json(stdout, results);
 	else if (measured)
-		printf("Speeds are for one core (%s). On a link below the first limit, a long\n"
-		       "transfer is faster by the whole ratio; at the second, no faster. Over tcp "
-		       "the\n"
-		       "same core also sends the bytes, so there both limits are lower.\n",
-		       comp_pack_isa());
+		print_legend(&bench.link);
 	json_decref(results);
-	comp_codec_state_free(bench.state);
-	free(bench.coded);
-	free(bench.decoded);
-	return measured == files ? EXIT_SUCCESS : EXIT_FAILURE;
+	return bench.status;
 }
 
 const struct command bench_command = {
 	.name = "bench",
-	.summary = "Tell whether comp would help with the data in some files",
-	.help = "usage: fi_comp bench [OPTION...] FILE...\n\n"
+	.summary = "Estimate whether comp would help with some data on a link",
+	.help = "usage: fi_comp bench [OPTION...] FILE|DIR...\n\n"
 		"Prints each codec's ratio and speed, and the link speed up to which it pays.\n"
-		"A FILE should hold bytes as your job sends them, such as a raw dump of an array;\n"
-		"- is standard input. Of a large file, 64 MiB are measured.\n\n"
-		"  --json        print the figures as JSON\n\n"
+		"DIR is from 'fi_comp run --capture DIR'. A FILE is a .npy or safetensors file,\n"
+		"or holds bytes as your job sends them; - is standard input. Of each, 64 MiB at\n"
+		"most are measured.\n\n"
+		"  --link SPEED        add a verdict for this link: 25G, 10GbE, '9.41 Gbits/sec'\n"
+		"  --ranks-per-link N  the ranks that send on it at once [1]\n"
+		"  --over tcp|verbs    the provider below; tcp takes CPU time too [tcp]\n"
+		"  --json              print the figures as JSON\n\n"
 		"These describe each file as the C array TYPE[][NY][NX][FIELDS], as a program\n"
-		"can with fi_comp_describe(). They add the codecs grid and lossy.\n\n"
+		"can with fi_comp_describe(). They add the codecs grid and lossy. A file's header\n"
+		"gives all but the bound.\n\n"
 		"  --type TYPE   int8, int16, int32, int64, f16, bf16, f32 or f64\n"
 		"  --fields N    the values in a record\n"
 		"  --nx N        the records in a row of a grid\n"

@@ -37,7 +37,7 @@ const char *parse_codec(const char *text)
 		    printable(text), names);
 }
 
-static double value_at(const char *bytes, enum comp_type type)
+double value_at(const char *bytes, enum comp_type type)
 {
 	double wide;
 	float narrow;

@@ -58,22 +58,25 @@ static char *name_kept(const char *step)
 }
 
 /* The provider would trim a last blank or quote that is really part of the name. */
-static void name_folder(const struct folder *folder)
+static void name_folder(const struct folder *folder, const char *variable)
 {
 	char last = folder->path[strlen(folder->path) - 1];
 	char *setting = format_text("%s%s", folder->path, strchr(COMP_PADDING, last) ? "/" : "");
 
-	setenv("FI_OFI_COMP_STATS", setting, 1);
+	setenv(variable, setting, 1);
 	free(setting);
 }
 
-static bool make_folder(struct folder *folder, const char *path)
+bool make_folder(struct folder *folder, const char *path, mode_t mode, const char *variable)
 {
-	if (mkdir(path, 0777) && errno != EEXIST)
+	folder->earlier = NULL;
+	if (mkdir(path, mode) && errno != EEXIST)
 		return false;
 	folder->path = realpath(path, NULL);
 	if (folder->path && !access(folder->path, W_OK))
 		folder->earlier = list_folder(folder->path);
+	if (folder->earlier)
+		name_folder(folder, variable);
 	return folder->earlier;
 }
 
@@ -92,9 +95,7 @@ bool open_folder(struct job *job, const char *wanted)
 		folder->kind = FOLDER_TEMPORARY;
 		path = make_temporary();
 	}
-	if (path && make_folder(folder, path))
-		name_folder(folder);
-	else
+	if (!path || !make_folder(folder, path, 0777, "FI_OFI_COMP_STATS"))
 		say("cannot keep statistics in %s: %s. Name another folder with --stats",
 		    printable(path ? path : "."), strerror(errno));
 	free(path);

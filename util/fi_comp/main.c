@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Picks the command, and handles the options that all of them have. */
+#include <ctype.h>
 #include <errno.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -8,8 +9,8 @@
 #include "config.h"
 #include "tool.h"
 
-static const struct command *const commands[] = { &run_command, &check_command, &bench_command,
-						  &report_command };
+static const struct command *const commands[] = { &run_command, &compare_command, &check_command,
+						  &bench_command, &report_command };
 static const struct command *command;
 
 bool as_json;
@@ -21,7 +22,7 @@ static void print_overview(FILE *file)
 	      "comp is a libfabric provider that compresses what goes over the network.\n\n",
 	      file);
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
-		fprintf(file, "  %-8s%s\n", commands[i]->name, commands[i]->summary);
+		fprintf(file, "  %-9s%s\n", commands[i]->name, commands[i]->summary);
 	fputs("\nEach command takes --help and --json. The manual is fi_comp(1).\n", file);
 }
 
@@ -47,10 +48,21 @@ _Noreturn void usage_error(const char *format, ...)
 	exit(EXIT_USAGE);
 }
 
+uint32_t parse_count(const char *option, const char *text)
+{
+	char *end;
+	unsigned long long count = strtoull(text, &end, 10);
+
+	if (!isdigit((unsigned char)*text) || *end || !count || count > UINT32_MAX)
+		usage_error("--%s takes a whole number from 1, not '%s'", option, printable(text));
+	return count;
+}
+
 int next_option(int argc, char **argv, const struct option *options)
 {
 	/* What follows the first word of a job's command line is the job's own. */
-	const char *letters = !command || command == &run_command ? "+:hV" : ":hV";
+	const char *letters =
+		!command || command == &run_command || command == &compare_command ? "+:hV" : ":hV";
 
 	for (;;) {
 		int option = getopt_long(argc, argv, letters, options, NULL);

@@ -13,7 +13,7 @@
 #define TASK_WAIT_SECONDS 5
 #define TASK_POLL_MICROSECONDS 200000
 
-static json_t *summarise_job(const struct job *job)
+json_t *summarise_job(const struct job *job)
 {
 	json_t *names = list_folder(job->stats.path), *summary, *unused;
 	const char *name;
@@ -21,7 +21,7 @@ static json_t *summarise_job(const struct job *job)
 	/* Another task's rank may have written before this task first looked. */
 	json_object_foreach(job->step ? NULL : job->stats.earlier, name, unused)
 		json_object_del(names, name);
-	summary = summarise(job->stats.path, names, job->step);
+	summary = summarise(job->stats.path, names, job->step, NULL);
 	json_decref(names);
 	return summary;
 }
@@ -164,6 +164,8 @@ void tell_outcome(const struct job *job)
 	}
 	if (as_json && job->stats.kind != FOLDER_TEMPORARY)
 		json_object_set_new(summary, "folder", json_text(job->stats.path));
+	if (as_json && job->capture.path)
+		json_object_set_new(summary, "capture", json_text(job->capture.path));
 	if (as_json)
 		print_json(stderr, summary);
 	json_decref(summary);

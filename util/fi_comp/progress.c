@@ -14,7 +14,7 @@
 static double due_at;
 static bool shown;
 
-static double seconds(void)
+double wall_seconds(void)
 {
 	struct timespec now;
 
@@ -25,7 +25,7 @@ static double seconds(void)
 void show_progress(double fraction, const char *label)
 {
 	struct winsize terminal = { 0 };
-	double now = seconds();
+	double now = wall_seconds();
 	int width;
 
 	if (!due_at)

@@ -4,22 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tool.h"
-
-static const char *plural(double count, const char *ending)
-{
-	return count == 1 ? "" : ending;
-}
-
-static double percent(double part, double whole)
-{
-	return whole ? 100 * part / whole : 0;
-}
-
-static double ratio(double plain, double coded)
-{
-	return coded ? plain / coded : 1;
-}
+#include "page.h"
 
 void name_skipped_files(const json_t *summary)
 {
@@ -187,7 +172,7 @@ static void print_codecs(const json_t *totals)
 	}
 }
 
-static const char *reason_text(const char *key)
+const char *reason_text(const char *key)
 {
 	static const char *const reasons[][2] = {
 		{ "small", "small messages and atomics" },
@@ -263,30 +248,56 @@ static void print_report(const json_t *summary)
 	print_peers(member(summary, "busiest_peers"));
 }
 
+static bool save_page(const char *path, const char *folder, const json_t *summary,
+		      const json_t *processes)
+{
+	FILE *file = strcmp(path, "-") != 0 ? fopen(path, "w") : stdout;
+	bool saved = file;
+
+	if (file)
+		write_page(file, folder, summary, processes);
+	if (file && file != stdout) {
+		saved = !ferror(file);
+		saved &= !fclose(file);
+	}
+	if (!saved)
+		say("cannot write %s: %s", printable(path), strerror(errno));
+	else if (file != stdout)
+		say("wrote %s", printable(path));
+	return saved;
+}
+
 static int report_main(int argc, char **argv)
 {
-	static const struct option options[] = { COMMON_OPTIONS };
-	json_t *names, *summary;
-	const char *folder;
-	bool found;
+	static const struct option options[] = { { "html", required_argument, NULL, 'p' },
+						 COMMON_OPTIONS };
+	json_t *names, *summary, *processes;
+	const char *folder, *page = NULL;
+	bool found, saved;
 
-	next_option(argc, argv, options);
+	while (next_option(argc, argv, options) != -1)
+		page = optarg;
 	if (optind != argc - 1)
-		usage_error("report takes one folder");
+		usage_error("report takes one folder%s",
+			    page ? ", as in: fi_comp report --html page.html DIR" : "");
+	if (as_json && page && !strcmp(page, "-"))
+		usage_error("--json and --html cannot both have standard output");
 	folder = argv[optind];
 	names = list_folder(folder);
 	if (!names) {
 		say("cannot read the folder %s: %s", printable(folder), strerror(errno));
 		return EXIT_FAILURE;
 	}
-	summary = summarise(folder, names, NULL);
+	processes = page ? must(json_array()) : NULL;
+	summary = summarise(folder, names, NULL, processes);
 	found = number_of(summary, "processes");
 	name_skipped_files(summary);
+	saved = !found || !page || save_page(page, folder, summary, processes);
 	if (as_json)
 		print_json(stdout, summary);
-	else if (found)
+	else if (found && !page)
 		print_report(summary);
-	else
+	else if (!found)
 		print_failures(stderr, "fi_comp: ", summary);
 	if (!found && json_array_size(member(summary, "skipped")))
 		say("%s has no statistics that can be read", printable(folder));
@@ -294,16 +305,18 @@ static int report_main(int argc, char **argv)
 		say("%s has no statistics. No process used comp with FI_OFI_COMP_STATS set to it",
 		    printable(folder));
 	json_decref(summary);
+	json_decref(processes);
 	json_decref(names);
-	return found ? EXIT_SUCCESS : EXIT_FAILURE;
+	return found && saved ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 const struct command report_command = {
 	.name = "report",
 	.summary = "Sum the statistics that a job left in a folder",
-	.help = "usage: fi_comp report [--json] DIR\n\n"
+	.help = "usage: fi_comp report [--html FILE] [--json] DIR\n\n"
 		"Sums the files that processes write when FI_OFI_COMP_STATS names DIR, as it does\n"
 		"under 'fi_comp run --stats DIR'. Any other file is named and skipped.\n\n"
-		"  --json  print the sums as JSON\n",
+		"  --html FILE  write one self-contained page, with charts; - is standard output\n"
+		"  --json       print the sums as JSON\n",
 	.main = report_main,
 };

@@ -7,7 +7,8 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 
-#include "stats/record.h"
+#include "stats/capture_format.h"
+#include "stats/timeline.h"
 #include "tool.h"
 
 #define FILE_MAX (1024 * 1024)
@@ -19,7 +20,8 @@ struct flow {
 };
 
 struct sum {
-	json_t *totals, *skipped;
+	json_t *totals, *timeline, *skipped;
+	json_t *listed;	       /* may be NULL */
 	json_t *hosts, *ranks; /* sets */
 	json_t *owners;	       /* the process at each address */
 	json_t *originals;
@@ -71,11 +73,26 @@ static bool is_whole_side(const json_t *side)
 	       each_has_counts(member(side, "codecs"), "plain_bytes", "coded_bytes");
 }
 
+/* Older files have neither. */
+static bool has_whole_histograms(const json_t *record)
+{
+	json_t *sizes = member(member(record, "totals"), "sizes");
+	json_t *timeline = member(record, "timeline"), *unused;
+	const char *key;
+
+	json_object_foreach(timeline, key, unused) {
+		if (comp_timeline_start_of(key) < 0)
+			return false;
+	}
+	return (!sizes || each_has_counts(sizes, "plain_bytes", "coded_bytes")) &&
+	       (!timeline || each_has_counts(timeline, "plain_bytes", "coded_bytes"));
+}
+
 static bool is_whole(const json_t *record)
 {
 	const json_t *totals = member(record, "totals"), *network = member(totals, "network");
 
-	return text_of(record, "host") &&
+	return text_of(record, "host") && has_whole_histograms(record) &&
 	       (!network || has_counts(network, "plain_bytes", "wire_bytes")) &&
 	       json_is_boolean(member(record, "complete")) &&
 	       has_counts(record, "peak_buffer_bytes", "peak_resident_bytes") &&
@@ -149,8 +166,8 @@ static void note_flow(struct sum *sum, const char *from, const char *address, co
 static void note_process(struct sum *sum, const json_t *record)
 {
 	bool ranked = json_is_integer(member(record, "rank"));
-	char *who = format_text("%s %lld", ranked ? "rank" : "pid",
-				comp_record_count(record, ranked ? "rank" : "pid"));
+	json_int_t number = comp_record_count(record, ranked ? "rank" : "pid");
+	char *who = format_text("%s %lld", ranked ? "rank" : "pid", number);
 	char *label = format_text("%s on %s", who, text_of(record, "host"));
 	const char *address;
 	json_t *value;
@@ -169,6 +186,12 @@ static void note_process(struct sum *sum, const json_t *record)
 		json_object_set_new(sum->owners, json_string_value(value), json_string(label));
 	json_object_foreach(member(record, "peers"), address, value)
 		note_flow(sum, label, address, value);
+	comp_record_add(sum->timeline, member(record, "timeline"));
+	if (sum->listed)
+		json_array_append_new(sum->listed,
+				      json_pack("{ss sI sO* sO}", "label", label, "number", number,
+						"addresses", member(record, "addresses"), "peers",
+						member(record, "peers")));
 	free(label);
 	free(who);
 }
@@ -309,9 +332,11 @@ static json_t *first_missing_rank(const struct sum *sum)
 	return NULL;
 }
 
-json_t *summarise(const char *folder, json_t *names, const char *step)
+json_t *summarise(const char *folder, json_t *names, const char *step, json_t *processes)
 {
 	struct sum sum = { .totals = must(json_object()),
+			   .timeline = must(json_object()),
+			   .listed = processes,
 			   .skipped = must(json_array()),
 			   .hosts = must(json_object()),
 			   .ranks = must(json_object()),
@@ -324,8 +349,11 @@ json_t *summarise(const char *folder, json_t *names, const char *step)
 
 	json_object_foreach(names, name, unused)
 		find_original(&sum, folder, name);
-	json_object_foreach(names, name, unused)
-		read_file(&sum, folder, name);
+	/* --capture may have been given the same folder. */
+	json_object_foreach(names, name, unused) {
+		if (!comp_is_capture(name))
+			read_file(&sum, folder, name);
+	}
 	summary = json_pack(
 		"{ss si sI sI sI sI sI sI sI so so so so so*}", "format", "fi_comp report",
 		"version", COMP_RECORD_VERSION, "processes", sum.processes, "unfinished",
@@ -334,6 +362,12 @@ json_t *summarise(const char *folder, json_t *names, const char *step)
 		sum.peak_buffer, "peak_resident_bytes", sum.peak_resident, "totals", sum.totals,
 		"busiest_peers", take_busiest(&sum), "skipped", sum.skipped, "failures",
 		list_failures(&sum), "first_missing_rank", first_missing_rank(&sum));
+	if (json_object_size(sum.timeline)) {
+		json_object_set_new(summary, "slot_milliseconds",
+				    json_integer(comp_timeline_fold(sum.timeline)));
+		json_object_set(summary, "timeline", sum.timeline);
+	}
+	json_decref(sum.timeline);
 	json_decref(sum.originals);
 	json_decref(sum.failures);
 	json_decref(sum.hosts);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "stats/record.h"
 #include "tool.h"
 
 void say(const char *format, ...)
@@ -96,6 +97,36 @@ const char *quoted(const char *text)
 	}
 	memcpy(end, "'", 2);
 	return lend(word);
+}
+
+const char *html_text(const char *text)
+{
+	const char *safe = printable(text);
+	char *html = must(malloc(strlen("&#60;") * strlen(safe) + 1)), *end = html;
+
+	for (; *safe; safe++) {
+		if (strchr("&<>'\"", *safe))
+			end += sprintf(end, "&#%d;", *safe);
+		else
+			*end++ = *safe;
+	}
+	*end = '\0';
+	return lend(html);
+}
+
+const char *seconds_text(double seconds)
+{
+	return lend(format_text("%.*f s", seconds < 100 ? 2 : 1, seconds));
+}
+
+const char *size_class_text(unsigned int index)
+{
+	static const char *const texts[COMP_SIZE_CLASSES] = {
+		"up to 4 KiB",	    "4 to 16 KiB", "16 to 64 KiB", "64 to 256 KiB",
+		"256 KiB to 1 MiB", "1 to 4 MiB",  "4 to 16 MiB",  "over 16 MiB",
+	};
+
+	return texts[index];
 }
 
 const char *bytes_text(double bytes)

@@ -19,7 +19,8 @@ struct command {
 	int (*main)(int argc, char **argv);
 };
 
-extern const struct command run_command, check_command, bench_command, report_command;
+extern const struct command run_command, compare_command, check_command, bench_command,
+	report_command;
 
 /* Arguments: main.c */
 
@@ -36,6 +37,8 @@ extern bool as_json;
 /* As getopt_long(), but deals with the common options and with mistakes itself. */
 int next_option(int argc, char **argv, const struct option *options);
 _Noreturn void usage_error(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* The value of --option, which is at least 1, or a usage error. */
+uint32_t parse_count(const char *option, const char *text);
 
 /* Output: text.c. Returned strings last for the next few calls only. */
 
@@ -47,7 +50,12 @@ const char *printable(const char *text);
 json_t *json_text(const char *text);
 /* As printable(), and as one word for a shell. */
 const char *quoted(const char *text);
+/* As printable(), and as text in HTML. */
+const char *html_text(const char *text);
 const char *bytes_text(double bytes);
+const char *seconds_text(double seconds);
+/* The sizes in a class of comp_size_class(). */
+const char *size_class_text(unsigned int index);
 void print_json(FILE *file, const json_t *json);
 /* Returns its argument, or exits if that is NULL for want of memory. */
 void *must(void *allocated);
@@ -56,6 +64,7 @@ char *format_text(const char *format, ...) __attribute__((format(printf, 1, 2)))
 
 /* The progress bar: progress.c */
 
+double wall_seconds(void);
 void show_progress(double fraction, const char *label);
 void hide_progress(void);
 
@@ -67,9 +76,8 @@ bool load_plugins(void);
 const char *parse_codec(const char *text);
 /* Whether copy is the same, or within the shape's bound if it has one. */
 bool is_faithful(const struct comp_shape *shape, const char *plain, const char *copy, size_t len);
-
-/* Takes bench's options, which describe the files: shape.c */
-struct comp_shape parse_shape(int argc, char **argv);
+/* An f32 or f64. */
+double value_at(const char *bytes, enum comp_type type);
 
 /* Selecting the provider: provider.c */
 
@@ -108,9 +116,12 @@ void prepare_launchers(char **command);
 json_t *list_folder(const char *folder);
 /*
  * What `report --json` prints, from the files that are the keys of names. If step is not NULL,
- * only those of that Slurm step count.
+ * only those of that Slurm step count. If processes is not NULL, it gets the "label", "number",
+ * "addresses" and "peers" of each.
  */
-json_t *summarise(const char *folder, json_t *names, const char *step);
+json_t *summarise(const char *folder, json_t *names, const char *step, json_t *processes);
+/* As list_folder(), for the files of captured messages: captures.c */
+json_t *list_captures(const char *folder);
 
 /* Files that were copied: copies.c. originals is an object that starts empty. */
 
@@ -120,6 +131,8 @@ const char *original_of(const json_t *originals, const json_t *record);
 
 /* The summary in words: report.c */
 
+/* For a key of "raw_bytes". */
+const char *reason_text(const char *key);
 void name_skipped_files(const json_t *summary);
 /* In these each line starts with lead. First, who took part and the bytes saved. */
 void print_figures(FILE *file, const char *lead, const json_t *summary);
@@ -127,6 +140,21 @@ void print_figures(FILE *file, const char *lead, const json_t *summary);
 void print_gaps(FILE *file, const char *lead, const json_t *summary);
 /* Why processes could not open comp. Returns whether any had said. */
 bool print_failures(FILE *file, const char *lead, const json_t *summary);
+
+static inline const char *plural(double count, const char *ending)
+{
+	return count == 1 ? "" : ending;
+}
+
+static inline double percent(double part, double whole)
+{
+	return whole ? 100 * part / whole : 0;
+}
+
+static inline double ratio(double plain, double coded)
+{
+	return coded ? plain / coded : 1;
+}
 
 static inline json_t *member(const json_t *object, const char *key)
 {

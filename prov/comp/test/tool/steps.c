@@ -4,6 +4,7 @@
  *
  *	open, close		a pair of endpoints; pairs nest
  *	small, zeros, noise	one message between the latest pair, of 100 bytes or of a million
+ *	series			200 such messages, each filled with its number; odd ones are short
  *	fork			the child takes the steps up to "exit", and the parent the rest
  *	chdir, sleep, kill
  */
@@ -21,14 +22,24 @@
 
 static struct loop loops[32];
 static size_t depth;
+static char from[LARGE], to[LARGE];
 
 static int transfer(size_t len, bool noisy)
 {
-	static char from[LARGE], to[LARGE];
-
 	for (size_t at = 0; at < len; at++)
 		from[at] = noisy ? (char)(random() >> 8) : 0;
 	return loop_transfer(&loops[depth - 1], from, to, len) || memcmp(from, to, len) != 0;
+}
+
+static int send_series(void)
+{
+	int ret = 0;
+
+	for (int i = 0; i < 200 && !ret; i++) {
+		memset(from, i, LARGE);
+		ret = loop_transfer(&loops[depth - 1], from, to, i % 2 ? LARGE / 10 : LARGE);
+	}
+	return ret;
 }
 
 static int take(const char *step)
@@ -43,6 +54,8 @@ static int take(const char *step)
 		return transfer(100, false);
 	if (!strcmp(step, "zeros") || !strcmp(step, "noise"))
 		return transfer(LARGE, step[0] == 'n');
+	if (!strcmp(step, "series"))
+		return send_series();
 	if (!strcmp(step, "chdir"))
 		return chdir("/");
 	if (!strcmp(step, "sleep"))
