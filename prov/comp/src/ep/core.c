@@ -35,6 +35,8 @@ int comp_core_open(struct comp_core *core, const char *lower_name, const struct 
 		ret = comp_ofi_open(&core->lower, &core->watches, &core->network);
 	if (!ret)
 		ret = comp_pipeline_init(&core->pipeline, core->network, settings->max_memory / 2);
+	if (!ret && core->network->reaches_devices)
+		comp_slots_want_on_device();
 	if (!ret && !(core->node = comp_node_open(&core->watches)))
 		ret = -FI_ENOMEM;
 	if (ret)

@@ -29,6 +29,7 @@ static int init_proto(struct comp_proto *proto, struct comp_core *core)
 	proto->coder = (struct comp_coder){ .pipeline = &core->pipeline,
 					    .settings = &proto->settings,
 					    .counters = &proto->counters };
+	comp_hmem_init(&proto->hmem, &core->pipeline.staging);
 	proto->peers = (struct comp_peers){
 		.events = &comp_dispatch,
 		.settings = &proto->settings,

@@ -10,6 +10,7 @@
 /* A list of values, as the application gives it. */
 struct values {
 	const struct fi_ioc *ioc;
+	void **desc;
 	size_t count;
 };
 
@@ -56,10 +57,12 @@ static int to_iov(struct values values, size_t size, struct iovec *iov)
 static ssize_t post_msg(struct fid_ep *ep, uint64_t form, const struct fi_msg_atomic *msg,
 			struct values compare, struct values result, uint64_t flags)
 {
-	struct values operands = { msg->msg_iov, msg->op == FI_ATOMIC_READ ? 0 : msg->iov_count };
+	struct values operands = { msg->msg_iov, msg->desc,
+				   msg->op == FI_ATOMIC_READ ? 0 : msg->iov_count };
 	struct iovec operand_iov[COMP_IOV_MAX], compare_iov[COMP_IOV_MAX], result_iov[COMP_IOV_MAX];
 	struct fi_rma_iov ranges[COMP_IOV_MAX];
 	struct comp_request request = { .iov = operand_iov,
+					.desc = operands.desc,
 					.iov_count = operands.count,
 					.addr = msg->addr,
 					.context = msg->context,
@@ -69,8 +72,10 @@ static ssize_t post_msg(struct fid_ep *ep, uint64_t form, const struct fi_msg_at
 	struct comp_atomic_request atomic = { .datatype = msg->datatype,
 					      .op = msg->op,
 					      .compare = compare_iov,
+					      .compare_desc = compare.desc,
 					      .compare_count = compare.count,
 					      .result = result_iov,
+					      .result_desc = result.desc,
 					      .result_count = result.count };
 	size_t most, size;
 	int ret = max_count(msg->datatype, msg->op, form, &most);
@@ -104,6 +109,7 @@ static ssize_t post(struct fid_ep *ep, uint64_t form, struct values operands, st
 	struct values sized = op == FI_ATOMIC_READ ? result : operands;
 	struct fi_rma_ioc range = { .addr = addr, .key = key };
 	struct fi_msg_atomic msg = { .msg_iov = operands.ioc,
+				     .desc = operands.desc,
 				     .iov_count = operands.count,
 				     .addr = peer,
 				     .rma_iov = &range,
@@ -121,15 +127,15 @@ static ssize_t writev_atomic(struct fid_ep *ep, const struct fi_ioc *ioc, void *
 			     fi_addr_t peer, uint64_t addr, uint64_t key, enum fi_datatype datatype,
 			     enum fi_op op, void *context)
 {
-	return post(ep, 0, (struct values){ ioc, count }, none, none, peer, addr, key, datatype, op,
-		    context, COMP_DEFAULTS);
+	return post(ep, 0, (struct values){ ioc, desc, count }, none, none, peer, addr, key,
+		    datatype, op, context, COMP_DEFAULTS);
 }
 
 static ssize_t write_atomic(struct fid_ep *ep, const void *buf, size_t count, void *desc,
 			    fi_addr_t peer, uint64_t addr, uint64_t key, enum fi_datatype datatype,
 			    enum fi_op op, void *context)
 {
-	return writev_atomic(ep, ONE_IOC(buf, count), NULL, 1, peer, addr, key, datatype, op,
+	return writev_atomic(ep, ONE_IOC(buf, count), &desc, 1, peer, addr, key, datatype, op,
 			     context);
 }
 
@@ -141,8 +147,8 @@ static ssize_t writemsg_atomic(struct fid_ep *ep, const struct fi_msg_atomic *ms
 static ssize_t inject_atomic(struct fid_ep *ep, const void *buf, size_t count, fi_addr_t peer,
 			     uint64_t addr, uint64_t key, enum fi_datatype datatype, enum fi_op op)
 {
-	return post(ep, 0, (struct values){ ONE_IOC(buf, count), 1 }, none, none, peer, addr, key,
-		    datatype, op, NULL, COMP_INJECT);
+	return post(ep, 0, (struct values){ ONE_IOC(buf, count), NULL, 1 }, none, none, peer, addr,
+		    key, datatype, op, NULL, COMP_INJECT);
 }
 
 static ssize_t fetchv(struct fid_ep *ep, const struct fi_ioc *ioc, void **desc, size_t count,
@@ -150,24 +156,24 @@ static ssize_t fetchv(struct fid_ep *ep, const struct fi_ioc *ioc, void **desc, 
 		      fi_addr_t peer, uint64_t addr, uint64_t key, enum fi_datatype datatype,
 		      enum fi_op op, void *context)
 {
-	return post(ep, FI_FETCH_ATOMIC, (struct values){ ioc, count }, none,
-		    (struct values){ result, result_count }, peer, addr, key, datatype, op, context,
-		    COMP_DEFAULTS);
+	return post(ep, FI_FETCH_ATOMIC, (struct values){ ioc, desc, count }, none,
+		    (struct values){ result, result_desc, result_count }, peer, addr, key, datatype,
+		    op, context, COMP_DEFAULTS);
 }
 
 static ssize_t fetch(struct fid_ep *ep, const void *buf, size_t count, void *desc, void *result,
 		     void *result_desc, fi_addr_t peer, uint64_t addr, uint64_t key,
 		     enum fi_datatype datatype, enum fi_op op, void *context)
 {
-	return fetchv(ep, ONE_IOC(buf, count), NULL, 1, ONE_IOC(result, count), NULL, 1, peer, addr,
-		      key, datatype, op, context);
+	return fetchv(ep, ONE_IOC(buf, count), &desc, 1, ONE_IOC(result, count), &result_desc, 1,
+		      peer, addr, key, datatype, op, context);
 }
 
 static ssize_t fetchmsg(struct fid_ep *ep, const struct fi_msg_atomic *msg, struct fi_ioc *result,
 			void **result_desc, size_t result_count, uint64_t flags)
 {
-	return post_msg(ep, FI_FETCH_ATOMIC, msg, none, (struct values){ result, result_count },
-			flags);
+	return post_msg(ep, FI_FETCH_ATOMIC, msg, none,
+			(struct values){ result, result_desc, result_count }, flags);
 }
 
 static ssize_t comparev(struct fid_ep *ep, const struct fi_ioc *ioc, void **desc, size_t count,
@@ -176,10 +182,10 @@ static ssize_t comparev(struct fid_ep *ep, const struct fi_ioc *ioc, void **desc
 			fi_addr_t peer, uint64_t addr, uint64_t key, enum fi_datatype datatype,
 			enum fi_op op, void *context)
 {
-	return post(ep, FI_COMPARE_ATOMIC, (struct values){ ioc, count },
-		    (struct values){ compare, compare_count },
-		    (struct values){ result, result_count }, peer, addr, key, datatype, op, context,
-		    COMP_DEFAULTS);
+	return post(ep, FI_COMPARE_ATOMIC, (struct values){ ioc, desc, count },
+		    (struct values){ compare, compare_desc, compare_count },
+		    (struct values){ result, result_desc, result_count }, peer, addr, key, datatype,
+		    op, context, COMP_DEFAULTS);
 }
 
 static ssize_t compare_one(struct fid_ep *ep, const void *buf, size_t count, void *desc,
@@ -187,8 +193,9 @@ static ssize_t compare_one(struct fid_ep *ep, const void *buf, size_t count, voi
 			   fi_addr_t peer, uint64_t addr, uint64_t key, enum fi_datatype datatype,
 			   enum fi_op op, void *context)
 {
-	return comparev(ep, ONE_IOC(buf, count), NULL, 1, ONE_IOC(compare, count), NULL, 1,
-			ONE_IOC(result, count), NULL, 1, peer, addr, key, datatype, op, context);
+	return comparev(ep, ONE_IOC(buf, count), &desc, 1, ONE_IOC(compare, count), &compare_desc,
+			1, ONE_IOC(result, count), &result_desc, 1, peer, addr, key, datatype, op,
+			context);
 }
 
 static ssize_t comparemsg(struct fid_ep *ep, const struct fi_msg_atomic *msg,
@@ -196,8 +203,9 @@ static ssize_t comparemsg(struct fid_ep *ep, const struct fi_msg_atomic *msg,
 			  struct fi_ioc *result, void **result_desc, size_t result_count,
 			  uint64_t flags)
 {
-	return post_msg(ep, FI_COMPARE_ATOMIC, msg, (struct values){ compare, compare_count },
-			(struct values){ result, result_count }, flags);
+	return post_msg(ep, FI_COMPARE_ATOMIC, msg,
+			(struct values){ compare, compare_desc, compare_count },
+			(struct values){ result, result_desc, result_count }, flags);
 }
 
 static int write_valid(struct fid_ep *ep, enum fi_datatype datatype, enum fi_op op, size_t *count)

@@ -35,7 +35,8 @@ struct comp_domain {
 	struct comp_settings settings;
 	uint64_t caps;
 	int mr_mode;
-	struct comp_eq *eq; /* for endpoints that are bound to none; may be NULL */
+	atomic_bool cuda_forbidden; /* by one of its endpoints, and so in registering too */
+	struct comp_eq *eq;	    /* for endpoints that are bound to none; may be NULL */
 
 	struct comp_mutex lock;
 	uint64_t last_key;

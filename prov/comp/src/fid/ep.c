@@ -106,7 +106,7 @@ static int enable_locked(struct comp_ep *ep)
 	ret = comp_endpoint_enable(&ep->base);
 	if (ret)
 		return ret;
-	if (ep->base.proto.caps & FI_HMEM)
+	if (ep->base.proto.caps & FI_HMEM && !ep->base.proto.hmem.cuda_forbidden)
 		comp_device_prepare();
 	TAILQ_INSERT_TAIL(&ep->domain->endpoints, ep, entry);
 	ep->enabled = true;

@@ -122,7 +122,8 @@ static int frame_encode(struct fid_ep *fid, const void *buf, size_t len, const c
 
 	if (!ret)
 		ret = comp_buffer_init(&source, &(struct iovec){ (void *)buf, len }, 1,
-				       ep->base.proto.caps & FI_HMEM);
+				       ep->base.proto.caps & FI_HMEM &&
+					       !ep->base.proto.hmem.cuda_forbidden);
 	if (ret)
 		return ret;
 	comp_lock(ep->domain);

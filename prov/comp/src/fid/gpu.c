@@ -46,7 +46,8 @@ static int gpu_open(struct fid_ep *fid, const struct fi_comp_gpu_attr *attr,
 	attr = attr ? attr : &defaults;
 	if (!handle || !is_valid(attr))
 		return -FI_EINVAL;
-	if ((ep->base.proto.caps & (FI_RMA | FI_HMEM)) != (FI_RMA | FI_HMEM))
+	if ((ep->base.proto.caps & (FI_RMA | FI_HMEM)) != (FI_RMA | FI_HMEM) ||
+	    ep->base.proto.hmem.cuda_forbidden)
 		return -FI_EOPNOTSUPP;
 	/* Undoing a queue waits for running kernels, so what is sure to be refused is not begun. */
 	ret = attach(ep, NULL);

@@ -289,10 +289,30 @@ static bool leaves_interface_open(const struct query *query)
 	       !(hints && (hints->src_addr || hints->dest_addr));
 }
 
-static int add_entries(struct query *query, const struct comp_choice *choice, enum fi_ep_type type)
+/* Descriptors save registering each buffer anew, and are the only guide where CUDA is forbidden. */
+static void ask_for_descriptors(const struct query *query, const char *core,
+				struct fi_info *entries)
 {
 	struct wishes wish = wishes_of(query->hints);
 	struct fi_info *list;
+
+	if (!(wish.caps & FI_HMEM) || !(wish.domain->mr_mode & FI_MR_HMEM) ||
+	    comp_lower_getinfo(core, query->node, query->service, query->flags | FI_HMEM,
+			       query->hints, &list))
+		return;
+	for (struct fi_info *entry = entries; entry; entry = entry->next) {
+		for (const struct fi_info *lower = list; lower; lower = lower->next) {
+			if (has_names(lower, entry->fabric_attr->name, entry->domain_attr->name))
+				entry->domain_attr->mr_mode |= FI_MR_HMEM;
+		}
+	}
+	fi_freeinfo(list);
+}
+
+static int add_entries(struct query *query, const struct comp_choice *choice, enum fi_ep_type type)
+{
+	struct wishes wish = wishes_of(query->hints);
+	struct fi_info *list, **first = query->tail;
 	int ret = 0;
 
 	if ((wish.ep->type && wish.ep->type != type) ||
@@ -314,6 +334,7 @@ static int add_entries(struct query *query, const struct comp_choice *choice, en
 			ret = -FI_ENOMEM;
 	}
 	fi_freeinfo(list);
+	ask_for_descriptors(query, choice->route.core, *first);
 	return ret;
 }
 

@@ -51,6 +51,16 @@ static int withdraw(struct comp_mr *mr)
 	return in_use ? -FI_EBUSY : 0;
 }
 
+static void mr_free(struct comp_mr *mr)
+{
+	if (mr->region.memory.p2p) {
+		comp_lock(mr->domain);
+		comp_p2p_close(mr->region.memory.p2p);
+		comp_unlock(mr->domain);
+	}
+	free(mr);
+}
+
 static int mr_close(struct fid *fid)
 {
 	struct comp_mr *mr = container_of(fid, struct comp_mr, fid.fid);
@@ -61,8 +71,8 @@ static int mr_close(struct fid *fid)
 		return ret;
 	if (mr->region.counter)
 		comp_cntr_of_counter(mr->region.counter)->users--;
+	mr_free(mr);
 	domain->users--;
-	free(mr);
 	return 0;
 }
 
@@ -110,39 +120,90 @@ static int publish(struct comp_mr *mr, uint64_t requested_key)
 	return ret;
 }
 
-static int mr_regv(struct fid *fid, const struct iovec *iov, size_t count, uint64_t access,
+/* Where CUDA cannot be asked, or does not know a dmabuf, only the NIC can reach the memory. */
+static int find_device(const struct comp_domain *domain, struct comp_device_memory *memory,
+		       struct comp_device **device)
+{
+	bool unmapped = memory->dmabuf && !memory->dmabuf->base_addr;
+	int ret = 0;
+
+	*device = NULL;
+	if (!(domain->caps & FI_HMEM) || !memory->range.iov_len)
+		return 0;
+	if (!domain->cuda_forbidden && !unmapped)
+		ret = comp_device_of(memory->range.iov_base, device);
+	if (*device) {
+		memory->iface = FI_HMEM_CUDA;
+		if (domain->core.network->ops->reg_device)
+			memory->ordinal = comp_device_ordinal_for_p2p(memory->range.iov_base);
+	} else if (unmapped || (memory->iface == FI_HMEM_CUDA && domain->cuda_forbidden)) {
+		*device = &comp_device_opaque;
+	}
+	return ret;
+}
+
+/* What the NIC cannot reach goes through staging, if CUDA can. */
+static int locate(struct comp_domain *domain, struct comp_device_memory memory,
+		  struct comp_segment *segment)
+{
+	int ret;
+
+	*segment =
+		(struct comp_segment){ .base = memory.range.iov_base, .len = memory.range.iov_len };
+	ret = find_device(domain, &memory, &segment->device);
+	if (ret || !segment->device)
+		return ret;
+	comp_lock(domain);
+	ret = memory.ordinal < 0 ? -FI_EOPNOTSUPP
+				 : comp_p2p_open(domain->core.network, &memory, &segment->p2p);
+	comp_unlock(domain);
+	return segment->device == &comp_device_opaque ? ret : 0;
+}
+
+static int mr_open(struct fid *fid, const struct comp_device_memory *memory, uint64_t access,
 		   uint64_t offset, uint64_t requested_key, uint64_t flags, struct fid_mr **out,
 		   void *context)
 {
 	struct comp_domain *domain = container_of(fid, struct comp_domain, fid.fid);
-	struct comp_buffer buffer;
 	struct comp_mr *mr;
 	int ret;
 
 	if (flags & ~(FI_RMA_EVENT | FI_HMEM_DEVICE_ONLY | FI_HMEM_HOST_ALLOC | MR_SINGLE_USE))
 		return -FI_EBADFLAGS;
-	if (count != 1 || offset)
+	if (offset)
 		return -FI_EINVAL;
-	ret = comp_buffer_init(&buffer, iov, 1, domain->caps & FI_HMEM);
-	if (ret)
-		return ret;
 	mr = calloc(1, sizeof(*mr));
 	if (!mr)
 		return -FI_ENOMEM;
+	ret = locate(domain, *memory, &mr->region.memory);
+	if (ret) {
+		free(mr);
+		return ret;
+	}
 	mr->fid.fid = (struct fid){ FI_CLASS_MR, context, &mr_fid_ops };
-	mr->fid.mem_desc = mr;
+	mr->fid.mem_desc = &mr->region.memory;
 	mr->domain = domain;
-	mr->region.memory = buffer.segments[0];
-	mr->region.origin = domain->mr_mode & FI_MR_VIRT_ADDR ? (uintptr_t)iov->iov_base : 0;
+	mr->region.origin =
+		domain->mr_mode & FI_MR_VIRT_ADDR ? (uintptr_t)memory->range.iov_base : 0;
 	mr->region.access = access;
 	ret = publish(mr, requested_key);
 	if (ret) {
-		free(mr);
+		mr_free(mr);
 		return ret;
 	}
 	domain->users++;
 	*out = &mr->fid;
 	return 0;
+}
+
+static int mr_regv(struct fid *fid, const struct iovec *iov, size_t count, uint64_t access,
+		   uint64_t offset, uint64_t requested_key, uint64_t flags, struct fid_mr **mr,
+		   void *context)
+{
+	if (count != 1)
+		return -FI_EINVAL;
+	return mr_open(fid, &(struct comp_device_memory){ .range = *iov }, access, offset,
+		       requested_key, flags, mr, context);
 }
 
 static int mr_reg(struct fid *fid, const void *buf, size_t len, uint64_t access, uint64_t offset,
@@ -157,14 +218,29 @@ static int mr_regattr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t f
 		      struct fid_mr **mr)
 {
 	struct comp_domain *domain = container_of(fid, struct comp_domain, fid.fid);
+	struct comp_device_memory memory = { .iface = FI_HMEM_SYSTEM };
 
 	/* Older applications' structs have no iface. */
 	if (FI_VERSION_GE(domain->fabric->fid.api_version, FI_VERSION(1, 10)) &&
-	    attr->iface != FI_HMEM_SYSTEM &&
-	    (attr->iface != FI_HMEM_CUDA || !(domain->caps & FI_HMEM)))
-		return -FI_ENOSYS;
-	return mr_regv(fid, attr->mr_iov, attr->iov_count, attr->access, attr->offset,
-		       attr->requested_key, flags, mr, attr->context);
+	    attr->iface != FI_HMEM_SYSTEM) {
+		if (attr->iface != FI_HMEM_CUDA || !(domain->caps & FI_HMEM))
+			return -FI_ENOSYS;
+		memory.iface = attr->iface;
+		memory.ordinal = attr->device.cuda;
+	}
+	if (attr->iov_count != 1)
+		return -FI_EINVAL;
+	if (flags & COMP_MR_DMABUF && domain->caps & FI_HMEM) {
+		memory.dmabuf = (const void *)attr->mr_iov;
+		memory.range.iov_base =
+			(void *)((uintptr_t)memory.dmabuf->base_addr + memory.dmabuf->offset);
+		memory.range.iov_len = memory.dmabuf->len;
+		flags &= ~COMP_MR_DMABUF;
+	} else {
+		memory.range = *attr->mr_iov;
+	}
+	return mr_open(fid, &memory, attr->access, attr->offset, attr->requested_key, flags, mr,
+		       attr->context);
 }
 
 struct fi_ops_mr comp_mr_ops = {

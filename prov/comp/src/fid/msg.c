@@ -1,15 +1,16 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The message calls, tagged and untagged. Descriptors are ignored: comp needs none. */
+/* The message calls, tagged and untagged. */
 #include <rdma/fi_tagged.h>
 
 #include "base/hot.h"
 #include "fid/post.h"
 
 static COMP_HOT ssize_t post_recv(struct fid_ep *ep, uint64_t kind, const struct iovec *iov,
-				  size_t count, fi_addr_t addr, uint64_t tag, uint64_t ignore,
-				  void *context, uint64_t flags)
+				  void **desc, size_t count, fi_addr_t addr, uint64_t tag,
+				  uint64_t ignore, void *context, uint64_t flags)
 {
 	struct comp_request request = { .iov = iov,
+					.desc = desc,
 					.iov_count = count,
 					.addr = addr,
 					.context = context,
@@ -20,10 +21,11 @@ static COMP_HOT ssize_t post_recv(struct fid_ep *ep, uint64_t kind, const struct
 }
 
 static COMP_HOT ssize_t post_send(struct fid_ep *ep, uint64_t kind, const struct iovec *iov,
-				  size_t count, fi_addr_t addr, uint64_t tag, uint64_t data,
-				  void *context, uint64_t flags)
+				  void **desc, size_t count, fi_addr_t addr, uint64_t tag,
+				  uint64_t data, void *context, uint64_t flags)
 {
 	struct comp_request request = { .iov = iov,
+					.desc = desc,
 					.iov_count = count,
 					.addr = addr,
 					.context = context,
@@ -36,55 +38,58 @@ static COMP_HOT ssize_t post_send(struct fid_ep *ep, uint64_t kind, const struct
 static ssize_t msg_recv(struct fid_ep *ep, void *buf, size_t len, void *desc, fi_addr_t addr,
 			void *context)
 {
-	return post_recv(ep, FI_MSG, COMP_ONE_IOV(buf, len), 1, addr, 0, 0, context, COMP_DEFAULTS);
+	return post_recv(ep, FI_MSG, COMP_ONE_IOV(buf, len), &desc, 1, addr, 0, 0, context,
+			 COMP_DEFAULTS);
 }
 
 static ssize_t msg_recvv(struct fid_ep *ep, const struct iovec *iov, void **desc, size_t count,
 			 fi_addr_t addr, void *context)
 {
-	return post_recv(ep, FI_MSG, iov, count, addr, 0, 0, context, COMP_DEFAULTS);
+	return post_recv(ep, FI_MSG, iov, desc, count, addr, 0, 0, context, COMP_DEFAULTS);
 }
 
 static ssize_t msg_recvmsg(struct fid_ep *ep, const struct fi_msg *msg, uint64_t flags)
 {
-	return post_recv(ep, FI_MSG, msg->msg_iov, msg->iov_count, msg->addr, 0, 0, msg->context,
-			 flags);
+	return post_recv(ep, FI_MSG, msg->msg_iov, msg->desc, msg->iov_count, msg->addr, 0, 0,
+			 msg->context, flags);
 }
 
 static ssize_t msg_send(struct fid_ep *ep, const void *buf, size_t len, void *desc, fi_addr_t addr,
 			void *context)
 {
-	return post_send(ep, FI_MSG, COMP_ONE_IOV(buf, len), 1, addr, 0, 0, context, COMP_DEFAULTS);
+	return post_send(ep, FI_MSG, COMP_ONE_IOV(buf, len), &desc, 1, addr, 0, 0, context,
+			 COMP_DEFAULTS);
 }
 
 static ssize_t msg_sendv(struct fid_ep *ep, const struct iovec *iov, void **desc, size_t count,
 			 fi_addr_t addr, void *context)
 {
-	return post_send(ep, FI_MSG, iov, count, addr, 0, 0, context, COMP_DEFAULTS);
+	return post_send(ep, FI_MSG, iov, desc, count, addr, 0, 0, context, COMP_DEFAULTS);
 }
 
 static ssize_t msg_sendmsg(struct fid_ep *ep, const struct fi_msg *msg, uint64_t flags)
 {
-	return post_send(ep, FI_MSG, msg->msg_iov, msg->iov_count, msg->addr, 0, msg->data,
-			 msg->context, flags);
+	return post_send(ep, FI_MSG, msg->msg_iov, msg->desc, msg->iov_count, msg->addr, 0,
+			 msg->data, msg->context, flags);
 }
 
 static ssize_t msg_inject(struct fid_ep *ep, const void *buf, size_t len, fi_addr_t addr)
 {
-	return post_send(ep, FI_MSG, COMP_ONE_IOV(buf, len), 1, addr, 0, 0, NULL, COMP_INJECT);
+	return post_send(ep, FI_MSG, COMP_ONE_IOV(buf, len), NULL, 1, addr, 0, 0, NULL,
+			 COMP_INJECT);
 }
 
 static ssize_t msg_senddata(struct fid_ep *ep, const void *buf, size_t len, void *desc,
 			    uint64_t data, fi_addr_t addr, void *context)
 {
-	return post_send(ep, FI_MSG, COMP_ONE_IOV(buf, len), 1, addr, 0, data, context,
+	return post_send(ep, FI_MSG, COMP_ONE_IOV(buf, len), &desc, 1, addr, 0, data, context,
 			 COMP_DEFAULTS | FI_REMOTE_CQ_DATA);
 }
 
 static ssize_t msg_injectdata(struct fid_ep *ep, const void *buf, size_t len, uint64_t data,
 			      fi_addr_t addr)
 {
-	return post_send(ep, FI_MSG, COMP_ONE_IOV(buf, len), 1, addr, 0, data, NULL,
+	return post_send(ep, FI_MSG, COMP_ONE_IOV(buf, len), NULL, 1, addr, 0, data, NULL,
 			 COMP_INJECT | FI_REMOTE_CQ_DATA);
 }
 
@@ -104,58 +109,60 @@ struct fi_ops_msg comp_msg_ops = {
 static ssize_t tagged_recv(struct fid_ep *ep, void *buf, size_t len, void *desc, fi_addr_t addr,
 			   uint64_t tag, uint64_t ignore, void *context)
 {
-	return post_recv(ep, FI_TAGGED, COMP_ONE_IOV(buf, len), 1, addr, tag, ignore, context,
-			 COMP_DEFAULTS);
+	return post_recv(ep, FI_TAGGED, COMP_ONE_IOV(buf, len), &desc, 1, addr, tag, ignore,
+			 context, COMP_DEFAULTS);
 }
 
 static ssize_t tagged_recvv(struct fid_ep *ep, const struct iovec *iov, void **desc, size_t count,
 			    fi_addr_t addr, uint64_t tag, uint64_t ignore, void *context)
 {
-	return post_recv(ep, FI_TAGGED, iov, count, addr, tag, ignore, context, COMP_DEFAULTS);
+	return post_recv(ep, FI_TAGGED, iov, desc, count, addr, tag, ignore, context,
+			 COMP_DEFAULTS);
 }
 
 static ssize_t tagged_recvmsg(struct fid_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags)
 {
-	return post_recv(ep, FI_TAGGED, msg->msg_iov, msg->iov_count, msg->addr, msg->tag,
-			 msg->ignore, msg->context, flags);
+	return post_recv(ep, FI_TAGGED, msg->msg_iov, msg->desc, msg->iov_count, msg->addr,
+			 msg->tag, msg->ignore, msg->context, flags);
 }
 
 static ssize_t tagged_send(struct fid_ep *ep, const void *buf, size_t len, void *desc,
 			   fi_addr_t addr, uint64_t tag, void *context)
 {
-	return post_send(ep, FI_TAGGED, COMP_ONE_IOV(buf, len), 1, addr, tag, 0, context,
+	return post_send(ep, FI_TAGGED, COMP_ONE_IOV(buf, len), &desc, 1, addr, tag, 0, context,
 			 COMP_DEFAULTS);
 }
 
 static ssize_t tagged_sendv(struct fid_ep *ep, const struct iovec *iov, void **desc, size_t count,
 			    fi_addr_t addr, uint64_t tag, void *context)
 {
-	return post_send(ep, FI_TAGGED, iov, count, addr, tag, 0, context, COMP_DEFAULTS);
+	return post_send(ep, FI_TAGGED, iov, desc, count, addr, tag, 0, context, COMP_DEFAULTS);
 }
 
 static ssize_t tagged_sendmsg(struct fid_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags)
 {
-	return post_send(ep, FI_TAGGED, msg->msg_iov, msg->iov_count, msg->addr, msg->tag,
-			 msg->data, msg->context, flags);
+	return post_send(ep, FI_TAGGED, msg->msg_iov, msg->desc, msg->iov_count, msg->addr,
+			 msg->tag, msg->data, msg->context, flags);
 }
 
 static ssize_t tagged_inject(struct fid_ep *ep, const void *buf, size_t len, fi_addr_t addr,
 			     uint64_t tag)
 {
-	return post_send(ep, FI_TAGGED, COMP_ONE_IOV(buf, len), 1, addr, tag, 0, NULL, COMP_INJECT);
+	return post_send(ep, FI_TAGGED, COMP_ONE_IOV(buf, len), NULL, 1, addr, tag, 0, NULL,
+			 COMP_INJECT);
 }
 
 static ssize_t tagged_senddata(struct fid_ep *ep, const void *buf, size_t len, void *desc,
 			       uint64_t data, fi_addr_t addr, uint64_t tag, void *context)
 {
-	return post_send(ep, FI_TAGGED, COMP_ONE_IOV(buf, len), 1, addr, tag, data, context,
+	return post_send(ep, FI_TAGGED, COMP_ONE_IOV(buf, len), &desc, 1, addr, tag, data, context,
 			 COMP_DEFAULTS | FI_REMOTE_CQ_DATA);
 }
 
 static ssize_t tagged_injectdata(struct fid_ep *ep, const void *buf, size_t len, uint64_t data,
 				 fi_addr_t addr, uint64_t tag)
 {
-	return post_send(ep, FI_TAGGED, COMP_ONE_IOV(buf, len), 1, addr, tag, data, NULL,
+	return post_send(ep, FI_TAGGED, COMP_ONE_IOV(buf, len), NULL, 1, addr, tag, data, NULL,
 			 COMP_INJECT | FI_REMOTE_CQ_DATA);
 }
 

@@ -10,8 +10,7 @@
 
 /* Options that are newer than the oldest headers that comp builds against. */
 enum {
-	OPT_CUDA_API_PERMITTED = 10,
-	OPT_SHARED_MEMORY_PERMITTED,
+	OPT_SHARED_MEMORY_PERMITTED = COMP_OPT_CUDA_API_PERMITTED + 1,
 	OPT_MAX_MSG_SIZE,
 	OPT_MAX_TAGGED_SIZE,
 	OPT_MAX_RMA_SIZE,
@@ -93,6 +92,54 @@ static int permit_shm(struct comp_ep *ep, bool permitted)
 	return ret;
 }
 
+static int set_p2p(struct comp_ep *ep, int mode)
+{
+	struct comp_hmem *hmem = &ep->base.proto.hmem;
+	int ret = 0;
+
+	if (mode < FI_HMEM_P2P_ENABLED || mode > FI_HMEM_P2P_DISABLED)
+		return -FI_EINVAL;
+	comp_lock(ep->domain);
+	if (mode == FI_HMEM_P2P_REQUIRED ? !ep->domain->core.network->reaches_devices
+					 : mode == FI_HMEM_P2P_DISABLED && hmem->cuda_forbidden)
+		ret = -FI_EOPNOTSUPP;
+	else
+		hmem->mode = mode;
+	comp_unlock(ep->domain);
+	return ret;
+}
+
+/* Only descriptors can then tell device memory, and only the NIC can reach it. */
+static bool can_do_without_cuda(struct comp_ep *ep)
+{
+	struct comp_transport *network = ep->domain->core.network;
+
+	return ep->domain->mr_mode & FI_MR_HMEM &&
+	       ep->base.proto.hmem.mode != FI_HMEM_P2P_DISABLED &&
+	       network->ops->works_without_cuda && network->ops->works_without_cuda(network);
+}
+
+static int permit_cuda(struct comp_ep *ep, bool permitted)
+{
+	struct comp_proto *proto = &ep->base.proto;
+	int ret = 0;
+
+	if (!(proto->caps & FI_HMEM))
+		return 0;
+	comp_lock(ep->domain);
+	if (permitted) {
+		proto->hmem.cuda_forbidden = false;
+	} else if (can_do_without_cuda(ep)) {
+		proto->hmem.cuda_forbidden = ep->domain->cuda_forbidden = true;
+		/* Shared memory could reach the device only through the NIC. */
+		proto->settings.shm = false;
+	} else {
+		ret = -FI_EOPNOTSUPP;
+	}
+	comp_unlock(ep->domain);
+	return ret;
+}
+
 static int ep_setopt(fid_t fid, int level, int option, const void *value, size_t len)
 {
 	struct comp_ep *ep = comp_ep_of_fid(fid);
@@ -107,14 +154,10 @@ static int ep_setopt(fid_t fid, int level, int option, const void *value, size_t
 		memcpy(&ep->base.proto.min_multi_recv, value, len);
 		comp_unlock(ep->domain);
 		return 0;
-	case FI_OPT_FI_HMEM_P2P: /* device memory always goes through staging */
-		if (len != sizeof(int))
-			return -FI_EINVAL;
-		return *(const int *)value == FI_HMEM_P2P_REQUIRED ? -FI_EOPNOTSUPP : 0;
-	case OPT_CUDA_API_PERMITTED:
-		if (len != sizeof(bool))
-			return -FI_EINVAL;
-		return !*(const bool *)value && ep->base.proto.caps & FI_HMEM ? -FI_EOPNOTSUPP : 0;
+	case FI_OPT_FI_HMEM_P2P:
+		return len == sizeof(int) ? set_p2p(ep, *(const int *)value) : -FI_EINVAL;
+	case COMP_OPT_CUDA_API_PERMITTED:
+		return len == sizeof(bool) ? permit_cuda(ep, *(const bool *)value) : -FI_EINVAL;
 	case OPT_SHARED_MEMORY_PERMITTED:
 		return len == sizeof(bool) ? permit_shm(ep, *(const bool *)value) : -FI_EINVAL;
 	default:

@@ -38,7 +38,7 @@ struct comp_segment comp_buffer_at(const struct comp_buffer *buffer, size_t offs
 
 		if (offset < segment->len)
 			return (struct comp_segment){ segment->base + offset, segment->len - offset,
-						      segment->device };
+						      segment->device, segment->p2p };
 		offset -= segment->len;
 	}
 	return (struct comp_segment){ 0 };
@@ -66,6 +66,17 @@ size_t comp_buffer_iov(const struct comp_buffer *buffer, size_t offset, size_t l
 	return count;
 }
 
+/* A NIC copies sooner than the driver does, and needs no stream that a kernel could be in. */
+static int copy_device(const struct comp_segment *piece, char *host, bool out)
+{
+	int ret = piece->p2p ? piece->p2p->copy(piece, host, out) : -FI_EOPNOTSUPP;
+
+	if (!ret || piece->device == &comp_device_opaque)
+		return ret;
+	return out ? comp_device_read(piece->device, host, piece->base, piece->len)
+		   : comp_device_write(piece->device, piece->base, host, piece->len);
+}
+
 static COMP_APART int copy_pieces(const struct comp_buffer *buffer, size_t offset, char *host,
 				  size_t len, bool out)
 {
@@ -76,12 +87,11 @@ static COMP_APART int copy_pieces(const struct comp_buffer *buffer, size_t offse
 
 		if (!step)
 			return -FI_EINVAL;
-		if (!piece.device)
-			memcpy(out ? host : piece.base, out ? piece.base : host, step);
-		else if (out)
-			ret = comp_device_read(piece.device, host, piece.base, step);
+		piece.len = step;
+		if (piece.device)
+			ret = copy_device(&piece, host, out);
 		else
-			ret = comp_device_write(piece.device, piece.base, host, step);
+			memcpy(out ? host : piece.base, out ? piece.base : host, step);
 		if (ret)
 			return ret;
 		host += step;

@@ -9,10 +9,21 @@
 #include "base/limits.h"
 #include "mem/device.h"
 
+struct comp_segment;
+
+/* How a NIC reaches device memory. pipeline/p2p.c makes these. */
+struct comp_p2p {
+	/* Copies all of piece out to host, or in from there. */
+	int (*copy)(const struct comp_segment *piece, void *host, bool out);
+	struct comp_transport *network;
+	struct fid_mr *mr; /* NULL if each use must register the memory */
+};
+
 struct comp_segment {
 	char *base;
 	size_t len;
 	struct comp_device *device; /* NULL for host memory */
+	const struct comp_p2p *p2p; /* NULL unless a NIC may reach it there */
 };
 
 struct comp_buffer {

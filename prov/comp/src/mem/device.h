@@ -18,6 +18,9 @@
 
 struct comp_device;
 
+/* Holds the memory that only a NIC may touch. It has no context, slots or kernels. */
+extern struct comp_device comp_device_opaque;
+
 /* Staging that both a device and a transport can reach. It outlives a reset of the context. */
 struct comp_slot {
 	struct comp_device *device;
@@ -70,6 +73,11 @@ void comp_device_prepare(void);
 
 /* Finds the device that holds ptr: NULL for memory that the CPU should handle. */
 int comp_device_of(const void *ptr, struct comp_device **device);
+
+/* The number of the device that holds ptr, or -FI_EOPNOTSUPP if the memory may move from it. */
+int comp_device_ordinal_for_p2p(const void *ptr);
+/* Whether the application's kernels may be waiting for transfers while they run. */
+bool comp_device_has_queue(const struct comp_device *device);
 
 /* These return once the bytes have arrived. They run no kernel. */
 int comp_device_read(struct comp_device *device, void *host, const void *src, size_t len);

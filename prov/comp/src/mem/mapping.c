@@ -76,3 +76,20 @@ bool comp_device_knows(const void *ptr, size_t len)
 						 values, address) &&
 	       type && len <= size && address - start <= size - len;
 }
+
+bool comp_device_has_queue(const struct comp_device *device)
+{
+	return device->mappings;
+}
+
+int comp_device_ordinal_for_p2p(const void *ptr)
+{
+	CUpointer_attribute attributes[] = { CU_POINTER_ATTRIBUTE_IS_MANAGED,
+					     CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL };
+	unsigned int managed = 0;
+	int ordinal = -1;
+	void *values[] = { &managed, &ordinal };
+
+	comp_cuda.cuPointerGetAttributes(2, attributes, values, (CUdeviceptr)ptr);
+	return managed || ordinal < 0 ? -FI_EOPNOTSUPP : ordinal;
+}

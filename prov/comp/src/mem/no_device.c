@@ -4,6 +4,10 @@
 
 #include "mem/mapping.h"
 
+struct comp_device {
+	char unused;
+} comp_device_opaque;
+
 bool comp_device_available(void)
 {
 	return false;
@@ -21,6 +25,16 @@ int comp_device_of(const void *ptr, struct comp_device **device)
 {
 	*device = NULL;
 	return 0;
+}
+
+int comp_device_ordinal_for_p2p(const void *ptr)
+{
+	return -FI_EOPNOTSUPP;
+}
+
+bool comp_device_has_queue(const struct comp_device *device)
+{
+	return false;
 }
 
 int comp_device_read(struct comp_device *device, void *host, const void *src, size_t len)

@@ -12,6 +12,9 @@
 /* One to use, and the spare. */
 #define STAGES_MIN 2
 
+struct comp_device comp_device_opaque = { .lock = PTHREAD_MUTEX_INITIALIZER,
+					  .jobs_lock = PTHREAD_MUTEX_INITIALIZER,
+					  .kernels = COMP_KERNELS_UNUSABLE };
 static atomic_bool wanted_on_device;
 
 void comp_slots_want_on_device(void)

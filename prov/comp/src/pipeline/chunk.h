@@ -25,6 +25,7 @@ struct comp_plan {
 	struct comp_shape shape;
 	struct comp_hint *hint; /* for the calling thread alone; may be NULL */
 	bool by_cpu;		/* even if a kernel could code it */
+	bool by_nic;		/* the transport may take it from device memory */
 };
 
 static inline bool comp_chunk_is_raw(const struct comp_chunk *chunk)

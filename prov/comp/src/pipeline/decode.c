@@ -31,23 +31,37 @@ static bool suits_device(const struct comp_segment *target, const struct comp_ch
 	       chunk->plain_len > COMP_EAGER_MAX && !chunk->checked;
 }
 
-struct comp_staging *comp_decode_staging(struct comp_coder *coder, const struct comp_buffer *target,
-					 size_t offset, const struct comp_chunk *chunk, size_t left)
-{
-	struct comp_staging_pool *pool = &coder->pipeline->staging;
-	struct comp_segment run = comp_buffer_at(target, offset);
-	struct comp_staging *staging = NULL;
-
-	if (suits_device(&run, chunk, left))
-		staging = comp_staging_get_slot(pool, run.device, chunk->plain_len, 0);
-	return staging ? staging : comp_staging_get(pool, chunk->len);
-}
-
 static bool wants_kernel(const struct comp_coder *coder, struct comp_device *device,
 			 enum comp_codec_id codec, size_t len, size_t left)
 {
 	return comp_device_decodes_sooner(device, codec, len,
 					  coder->settings->gpu_decode ? SIZE_MAX : left);
+}
+
+/* What the CPU is to decode had better not go to the device first. */
+static bool stays_on_device(const struct comp_coder *coder, struct comp_device *device,
+			    const struct comp_chunk *chunk, size_t left)
+{
+	return chunk->codec &&
+	       (comp_chunk_is_raw(chunk) ||
+		(wants_kernel(coder, device, chunk->codec->id, chunk->plain_len, left) &&
+		 comp_device_launches(device)));
+}
+
+struct comp_staging *comp_decode_staging(struct comp_coder *coder, const struct comp_buffer *target,
+					 size_t offset, const struct comp_chunk *chunk, size_t left,
+					 bool by_nic)
+{
+	struct comp_staging_pool *pool = &coder->pipeline->staging;
+	struct comp_segment run = comp_buffer_at(target, offset);
+	struct comp_staging *staging = NULL;
+
+	if (suits_device(&run, chunk, left)) {
+		by_nic = by_nic && stays_on_device(coder, run.device, chunk, left);
+		staging = comp_staging_get_slot(pool, run.device, chunk->plain_len,
+						by_nic ? COMP_SLOT_ON_DEVICE : 0);
+	}
+	return staging ? staging : comp_staging_get(pool, chunk->len);
 }
 
 /* Returns -FI_EAGAIN if the device has no room. */

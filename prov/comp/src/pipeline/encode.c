@@ -123,8 +123,9 @@ int comp_encode_submit(struct comp_coder *coder, const struct comp_buffer *sourc
 
 	*job = (struct comp_chunk_job){ .chunk = { .codec = plan->codec, .plain_len = plan->len } };
 	if (in_place && run.device && plan->len > COMP_EAGER_MAX) {
-		job->staging =
-			comp_staging_get_slot(pool, run.device, plan->len, COMP_SLOT_TO_SEND);
+		job->staging = comp_staging_get_slot(
+			pool, run.device, plan->len,
+			COMP_SLOT_TO_SEND | (plan->by_nic ? COMP_SLOT_ON_DEVICE : 0));
 		if (job->staging)
 			return encode_on_device(coder, &run, plan, job);
 		if (!urgent)

@@ -53,7 +53,7 @@ struct comp_chunk_job {
 	};
 };
 
-int comp_pipeline_init(struct comp_pipeline *pipeline, const struct comp_transport *network,
+int comp_pipeline_init(struct comp_pipeline *pipeline, struct comp_transport *network,
 		       size_t staging_limit);
 void comp_pipeline_destroy(struct comp_pipeline *pipeline);
 
@@ -71,10 +71,13 @@ int comp_encode_poll(struct comp_coder *coder, struct comp_chunk_job *job);
 size_t comp_encode_trial(struct comp_coder *coder, const struct comp_plan *plan, const void *plain,
 			 int64_t *time);
 
-/* Where to fetch a chunk that is to be decoded to offset. NULL when out of memory. */
+/*
+ * Where to fetch a chunk that is to be decoded to offset. Its codec is NULL if only its bytes tell.
+ * by_nic says that all of them may go to device memory. NULL when out of memory.
+ */
 struct comp_staging *comp_decode_staging(struct comp_coder *coder, const struct comp_buffer *target,
-					 size_t offset, const struct comp_chunk *chunk,
-					 size_t left);
+					 size_t offset, const struct comp_chunk *chunk, size_t left,
+					 bool by_nic);
 /*
  * Puts the first len plain bytes of job->chunk at offset. Returns -FI_EINPROGRESS if the job is to
  * be polled; the chunk's bytes are then in job->staging, or no longer needed. A lazy job that has

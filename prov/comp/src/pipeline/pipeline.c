@@ -4,7 +4,7 @@
 
 #include "pipeline/job.h"
 
-int comp_pipeline_init(struct comp_pipeline *pipeline, const struct comp_transport *network,
+int comp_pipeline_init(struct comp_pipeline *pipeline, struct comp_transport *network,
 		       size_t staging_limit)
 {
 	*pipeline = (struct comp_pipeline){ .state = comp_codec_state_new(1),

@@ -20,10 +20,11 @@
 struct comp_slots_pin {
 	SLIST_ENTRY(comp_slots_pin) entry;
 	const struct comp_device *device;
+	bool on_device;
 	struct fid_mr *mr; /* NULL if it failed */
 };
 
-void comp_staging_pool_init(struct comp_staging_pool *pool, const struct comp_transport *network,
+void comp_staging_pool_init(struct comp_staging_pool *pool, struct comp_transport *network,
 			    size_t limit)
 {
 	*pool = (struct comp_staging_pool){ .network = network, .limit = limit };
@@ -92,28 +93,51 @@ struct comp_staging *comp_staging_get(struct comp_staging_pool *pool, size_t len
 	return staging;
 }
 
-/* NULL if the slots cannot be registered, which is tried only once. */
-static struct fid_mr *slots_mr(struct comp_staging_pool *pool, struct comp_device *device)
+static void reg_slots(struct comp_transport *network, struct iovec range,
+		      struct comp_slots_pin *pin)
 {
-	struct iovec memory = comp_slots_memory(device, false);
-	struct comp_slots_pin *pin;
+	struct comp_device_memory memory = { .range = range, .iface = FI_HMEM_CUDA };
 	int ret;
+
+	if (!pin->on_device) {
+		ret = network->ops->reg(network, range, true, &pin->mr);
+		if (ret)
+			COMP_WARN("cannot register a GPU's pinned staging (%s), so the CPU copies",
+				  fi_strerror(-ret));
+		return;
+	}
+	memory.ordinal = comp_device_ordinal_for_p2p(range.iov_base);
+	ret = memory.ordinal < 0 ? memory.ordinal
+				 : network->ops->reg_device(network, &memory, &pin->mr);
+	if (ret)
+		COMP_WARN("no GPUDirect (%s), so device data goes through pinned memory",
+			  fi_strerror(-ret));
+}
+
+/* NULL if the slots cannot be registered, which is tried only once. */
+static struct fid_mr *slots_mr(struct comp_staging_pool *pool, struct comp_device *device,
+			       bool on_device)
+{
+	struct iovec memory = comp_slots_memory(device, on_device);
+	struct comp_slots_pin *pin;
 
 	SLIST_FOREACH(pin, &pool->pins, entry)
 	{
-		if (pin->device == device)
+		if (pin->device == device && pin->on_device == on_device)
 			return pin->mr;
 	}
 	pin = memory.iov_len ? malloc(sizeof(*pin)) : NULL;
 	if (!pin)
 		return NULL;
-	*pin = (struct comp_slots_pin){ .device = device };
+	*pin = (struct comp_slots_pin){ .device = device, .on_device = on_device };
 	SLIST_INSERT_HEAD(&pool->pins, pin, entry);
-	ret = pool->network->ops->reg(pool->network, memory, true, &pin->mr);
-	if (ret)
-		COMP_WARN("cannot register a GPU's staging (%s), so the CPU copies; see ulimit -l",
-			  fi_strerror(-ret));
+	reg_slots(pool->network, memory, pin);
 	return pin->mr;
+}
+
+bool comp_staging_is_on_device(struct comp_staging_pool *pool, struct comp_device *device)
+{
+	return pool->network->reaches_devices && slots_mr(pool, device, true);
 }
 
 void comp_staging_set_slot(struct comp_staging_pool *pool, struct comp_staging *staging,
@@ -121,7 +145,8 @@ void comp_staging_set_slot(struct comp_staging_pool *pool, struct comp_staging *
 {
 	staging->slot = slot;
 	staging->bytes = slot->bytes;
-	staging->mr = pool->network->ops->reg ? slots_mr(pool, slot->device) : NULL;
+	staging->mr =
+		pool->network->ops->reg ? slots_mr(pool, slot->device, slot->on_device) : NULL;
 }
 
 struct comp_staging *comp_staging_get_slot(struct comp_staging_pool *pool,
@@ -130,8 +155,11 @@ struct comp_staging *comp_staging_get_slot(struct comp_staging_pool *pool,
 	struct comp_staging *staging;
 	struct comp_slot *slot;
 
-	if (pool->network->ops->reg && !slots_mr(pool, device))
+	/* Any job may move its slot to the host. */
+	if (pool->network->ops->reg && !slots_mr(pool, device, false))
 		return NULL;
+	if (use & COMP_SLOT_ON_DEVICE && !comp_staging_is_on_device(pool, device))
+		use &= ~COMP_SLOT_ON_DEVICE;
 	slot = comp_slot_get(device, len, use);
 	if (!slot)
 		return NULL;

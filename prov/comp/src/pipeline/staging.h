@@ -21,7 +21,7 @@ struct comp_staging {
 #define COMP_SHORT_BLOCKS 64
 
 struct comp_staging_pool {
-	const struct comp_transport *network; /* that buffers are registered with */
+	struct comp_transport *network; /* that buffers are registered with */
 	SLIST_HEAD(, comp_staging) spare;
 	size_t spare_count;
 	SLIST_HEAD(, comp_slots_pin) pins;
@@ -30,13 +30,18 @@ struct comp_staging_pool {
 	size_t short_count;
 };
 
-void comp_staging_pool_init(struct comp_staging_pool *pool, const struct comp_transport *network,
+void comp_staging_pool_init(struct comp_staging_pool *pool, struct comp_transport *network,
 			    size_t limit);
 void comp_staging_pool_destroy(struct comp_staging_pool *pool);
 
 /* At least len bytes, even past the limit. NULL when out of memory. */
 struct comp_staging *comp_staging_get(struct comp_staging_pool *pool, size_t len);
-/* Staging that the device can reach too, and that its own limit bounds. NULL if there is none. */
+/* Whether the NIC reaches the device's own slots. */
+bool comp_staging_is_on_device(struct comp_staging_pool *pool, struct comp_device *device);
+/*
+ * Staging that the device can reach too, and that its own limit bounds. It is pinned memory if it
+ * cannot be on the device. NULL if there is none.
+ */
 struct comp_staging *comp_staging_get_slot(struct comp_staging_pool *pool,
 					   struct comp_device *device, size_t len,
 					   unsigned int use);

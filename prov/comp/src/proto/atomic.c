@@ -17,12 +17,13 @@ int comp_atomic_prepare(struct comp_op *op, const struct comp_request *request)
 {
 	const struct comp_atomic_request *atomic = request->atomic;
 	struct comp_buffer operand = op->buffer, compare;
-	bool hmem = op->proto->caps & FI_HMEM;
 	size_t len;
-	int ret = comp_buffer_init(&compare, atomic->compare, atomic->compare_count, hmem);
+	int ret = comp_proto_buffer(op->proto, &compare, atomic->compare, atomic->compare_desc,
+				    atomic->compare_count);
 
 	if (!ret)
-		ret = comp_buffer_init(&op->buffer, atomic->result, atomic->result_count, hmem);
+		ret = comp_proto_buffer(op->proto, &op->buffer, atomic->result, atomic->result_desc,
+					atomic->result_count);
 	if (ret)
 		return ret;
 	len = atomic->op == FI_ATOMIC_READ ? op->buffer.len : operand.len;

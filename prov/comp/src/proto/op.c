@@ -51,8 +51,8 @@ int comp_op_from_request(struct comp_proto *proto, const struct comp_request *re
 	op = comp_op_new(proto, request->flags);
 	if (!op)
 		return -FI_ENOMEM;
-	ret = comp_buffer_init(&op->buffer, request->iov, request->iov_count,
-			       proto->caps & FI_HMEM);
+	ret = comp_proto_buffer(proto, &op->buffer, request->iov, request->desc,
+				request->iov_count);
 	if (ret) {
 		comp_op_discard(op);
 		return ret;

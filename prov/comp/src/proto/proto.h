@@ -9,6 +9,7 @@
 #include "peer/packet.h"
 #include "pipeline/capture.h"
 #include "pipeline/job.h"
+#include "pipeline/p2p.h"
 #include "proto/match.h"
 #include "proto/regions.h"
 
@@ -31,6 +32,7 @@ TAILQ_HEAD(comp_flow_list, comp_flow);
 /* An operation as the application posts it. */
 struct comp_request {
 	const struct iovec *iov;
+	void *const *desc; /* may be NULL */
 	size_t iov_count;
 	fi_addr_t addr;
 	void *context;
@@ -46,6 +48,7 @@ struct comp_atomic_request {
 	enum fi_datatype datatype;
 	enum fi_op op;
 	const struct iovec *compare, *result;
+	void *const *compare_desc, *const *result_desc;
 	size_t compare_count, result_count;
 };
 
@@ -82,6 +85,7 @@ struct comp_proto {
 	struct comp_hash *regions;
 	struct comp_flow_list *active; /* the domain's flows that have work */
 	struct comp_coder coder;
+	struct comp_hmem hmem;
 
 	struct comp_peers peers;
 	struct comp_counters counters;
@@ -148,6 +152,13 @@ static inline struct comp_flow *comp_flow_of(struct comp_peer *peer)
 static inline struct comp_proto *comp_proto_of(const struct comp_flow *flow)
 {
 	return container_of(flow->peer.peers, struct comp_proto, peers);
+}
+
+static inline int comp_proto_buffer(const struct comp_proto *proto, struct comp_buffer *buffer,
+				    const struct iovec *iov, void *const *desc, size_t count)
+{
+	return proto->caps & FI_HMEM ? comp_hmem_buffer(&proto->hmem, buffer, iov, desc, count)
+				     : comp_buffer_init(buffer, iov, count, false);
 }
 
 /* The domain's next progress will serve the flow, and holds it until then. */

@@ -48,9 +48,9 @@ int comp_region_resolve(const struct comp_hash *regions, const struct comp_range
 			return -FI_EACCES;
 		}
 		checked[i] = region;
-		result.segments[i] = (struct comp_segment){ region->memory.base + (ranges[i].addr -
-										   region->origin),
-							    ranges[i].len, region->memory.device };
+		result.segments[i] = region->memory;
+		result.segments[i].base += ranges[i].addr - region->origin;
+		result.segments[i].len = ranges[i].len;
 		result.len += ranges[i].len;
 	}
 	*buffer = result;

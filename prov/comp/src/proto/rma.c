@@ -86,6 +86,8 @@ struct comp_op *comp_rma_admit(struct comp_flow *flow, const struct comp_access 
 		goto refuse;
 	ret = comp_region_resolve(proto->regions, access->ranges, access->range_count, needed,
 				  &op->buffer, op->regions);
+	if (!ret && !comp_buffer_is_on_host(&op->buffer))
+		ret = comp_hmem_restrict(&proto->hmem, &op->buffer);
 	if (ret)
 		goto discard_op;
 	op->range_count = access->range_count;

@@ -44,12 +44,12 @@ int comp_rndv_push(struct comp_op *op, const struct comp_step *step)
 int comp_rndv_offer(struct comp_op *op, const struct comp_step *step)
 {
 	const struct comp_transport *transport = op->flow->peer.conn->transport;
-	struct iovec memory = { op->buffer.segments[0].base, op->size };
+	const struct comp_segment *source = op->buffer.segments;
 	struct comp_rts rts = rts_of(op);
 
-	if (!transport->ops->reg || !transport->ops->reg(transport, memory, false, &op->mr)) {
+	if (!comp_reg_source(transport, source, op->size, &op->mr)) {
 		rts.hdr.flags |= COMP_FLAG_READABLE;
-		rts.addr = (uintptr_t)memory.iov_base;
+		rts.addr = (uintptr_t)source->base;
 		rts.key = op->mr ? fi_mr_key(op->mr) : 0;
 		op->offered = true;
 		op->reason = step->reason;
@@ -94,18 +94,29 @@ static void send_cts(struct comp_op *op)
 	comp_packet_send(peer, packet);
 }
 
+/* The transport registers host memory as it goes. */
+static bool may_pull_into(struct comp_op *op)
+{
+	const struct comp_segment *target = op->buffer.segments;
+
+	return comp_buffer_is_on_host(&op->buffer) ||
+	       (target->len >= op->limit &&
+		!comp_p2p_reg(op->flow->peer.conn->transport, target, op->limit, &op->mr));
+}
+
 void comp_rndv_answer(struct comp_op *op, const struct comp_message *message)
 {
 	struct comp_conn *conn = op->flow->peer.conn;
 	bool readable = message->flags & COMP_FLAG_READABLE && conn->transport->pulls &&
-			op->limit && comp_buffer_is_on_host(&op->buffer);
+			op->limit && may_pull_into(op);
 	struct pull *pull = readable ? malloc(sizeof(*pull)) : NULL;
 
 	if (!pull) {
 		send_cts(op);
 		return;
 	}
-	*pull = (struct pull){ .rx = { .addr = message->addr, .key = message->key }, .op = op };
+	*pull = (struct pull){ .rx = { .mr = op->mr, .addr = message->addr, .key = message->key },
+			       .op = op };
 	pull->rx.count = comp_buffer_iov(&op->buffer, 0, op->limit, pull->rx.iov);
 	comp_op_set_state(op, COMP_OP_PULLING);
 	op->holds++;

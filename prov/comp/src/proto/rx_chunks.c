@@ -238,18 +238,29 @@ static void clear(struct comp_flow *flow)
 	flow->in.stored = NULL;
 }
 
+/* Only a NIC can put a body in device memory, and then all of the chunk must be body. */
+static bool reg_device_target(struct comp_op *op, const struct comp_tail *tail, struct fid_mr **mr)
+{
+	struct comp_segment run = comp_buffer_at(&op->buffer, op->offset);
+
+	return !tail->len && run.len >= tail->body_len &&
+	       !comp_p2p_reg(op->flow->peer.conn->transport, &run, tail->body_len, mr);
+}
+
 /* Returns false unless the body can go straight to its place. */
 static bool fetch_direct(struct comp_op *op, const struct comp_tail *tail)
 {
 	struct comp_rx_stream *in = &op->flow->in;
 
 	if (in->wire_codec != COMP_CODEC_NONE || in->chunk.checked || op->error ||
-	    in->chunk.len > op->limit - op->offset || !comp_buffer_is_on_host(&op->buffer))
+	    in->chunk.len > op->limit - op->offset)
+		return false;
+	in->rx.mr = NULL;
+	if (!comp_buffer_is_on_host(&op->buffer) && !reg_device_target(op, tail, &in->rx.mr))
 		return false;
 	comp_buffer_write(&op->buffer, op->offset, tail->hdr + 1, tail->len);
 	in->rx.count =
 		comp_buffer_iov(&op->buffer, op->offset + tail->len, tail->body_len, in->rx.iov);
-	in->rx.mr = NULL;
 	in->direct = op;
 	op->holds++;
 	comp_packet_fetch(&op->flow->peer, &in->rx);
@@ -267,6 +278,18 @@ static void fetched_direct(struct comp_op *op, struct comp_chunk *chunk, int err
 	comp_op_release(op, error);
 }
 
+static struct comp_staging *staging_for(struct comp_op *op, const struct comp_tail *tail)
+{
+	struct comp_rx_stream *in = &op->flow->in;
+	struct comp_segment run = comp_buffer_at(&op->buffer, op->offset);
+
+	if (in->wire_codec != COMP_CODEC_PLUGIN)
+		in->chunk.codec = comp_codec_by_id(in->wire_codec);
+	return comp_decode_staging(
+		&op->proto->coder, &op->buffer, op->offset, &in->chunk, op->limit - op->offset,
+		!tail->len && comp_p2p_reaches(op->flow->peer.conn->transport, &run));
+}
+
 /* op is NULL if nobody wants the chunk, or not yet. */
 static void gather(struct comp_flow *flow, struct comp_op *op, const struct comp_tail *tail,
 		   bool to_keep)
@@ -277,8 +300,7 @@ static void gather(struct comp_flow *flow, struct comp_op *op, const struct comp
 	if (to_keep)
 		in->stored = malloc(sizeof(*in->stored) + in->chunk.len);
 	else if (op)
-		in->staging = comp_decode_staging(&op->proto->coder, &op->buffer, op->offset,
-						  &in->chunk, op->limit - op->offset);
+		in->staging = staging_for(op, tail);
 	else
 		in->staging = comp_staging_get(flow->peer.peers->staging, in->chunk.len);
 	if (to_keep ? !in->stored : !in->staging) {
@@ -314,6 +336,8 @@ void comp_chunks_fetched(struct comp_flow *flow, int error)
 	struct comp_op *op = in->direct;
 
 	in->direct = NULL;
+	if (op && in->rx.mr)
+		fi_close(&in->rx.mr->fid);
 	if (op)
 		fetched_direct(op, &in->chunk, error);
 	else if (!error)

@@ -32,6 +32,8 @@ static enum comp_reason bar_to_coding(const struct comp_op *op)
 		return COMP_RAW_SMALL;
 	if (comp_peer_is_local(&op->flow->peer))
 		return COMP_RAW_SAME_NODE;
+	if (comp_buffer_at(&op->buffer, op->offset).device == &comp_device_opaque)
+		return COMP_RAW_TURNED_OFF;
 	return settings->codec && settings->codec->id == COMP_CODEC_NONE ? COMP_RAW_TURNED_OFF
 									 : COMP_TRIED;
 }
@@ -147,10 +149,12 @@ static size_t prefix_for(const struct comp_op *op)
 static bool suits_pulling(const struct comp_op *op, size_t prefix)
 {
 	const struct comp_conn *conn = op->flow->peer.conn;
+	const struct comp_segment *source = op->buffer.segments;
 
 	return conn->transport->pulls && op->size > conn->packet_max &&
 	       (op->size > PUSH_MAX || prefix < op->size) && op->buffer.count == 1 &&
-	       !op->buffer.segments[0].device && !op->proto->settings.checksum;
+	       (!source->device || comp_p2p_reaches(conn->transport, source)) &&
+	       !op->proto->settings.checksum;
 }
 
 static enum comp_protocol select_for_message(struct comp_op *op, struct comp_step *step)

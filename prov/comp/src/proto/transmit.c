@@ -241,7 +241,7 @@ int comp_transmit_post(struct comp_flow *flow, const struct comp_request *reques
 	    !comp_select_is_eager(flow, request->flags, request->iov->iov_len) ||
 	    !is_clear(flow, request->flags))
 		return post_op(flow, request);
-	ret = comp_buffer_init(&source, request->iov, 1, comp_proto_of(flow)->caps & FI_HMEM);
+	ret = comp_proto_buffer(comp_proto_of(flow), &source, request->iov, request->desc, 1);
 	if (ret)
 		return ret;
 	comp_flow_capture(flow, &source);

@@ -39,13 +39,13 @@ static bool lend(struct comp_op *op, size_t len, struct comp_encode *encode)
 	struct comp_segment run = comp_buffer_at(&op->buffer, op->offset);
 	struct comp_tx *tx = &encode->packet->tx;
 
-	if (run.device || run.len < MIN(len, COMP_CHUNK_MAX) || op->proto->settings.checksum)
+	if (run.len < MIN(len, COMP_CHUNK_MAX) || op->proto->settings.checksum)
 		return false;
 	len = MIN(len, run.len);
-	if (conn->transport->ops->reg && tx->head_len + len > conn->packet_max &&
-	    conn->transport->ops->reg(conn->transport, (struct iovec){ run.base, len }, false,
-				      &tx->mr))
+	if ((run.device || tx->head_len + len > conn->packet_max) &&
+	    comp_reg_source(conn->transport, &run, len, &tx->mr))
 		return false;
+	tx->apart = run.device;
 	set_raw(&encode->job, run.base, len);
 	return true;
 }
@@ -67,6 +67,7 @@ static int fill(struct comp_op *op, struct comp_plan plan, bool is_inline,
 		struct comp_encode *encode)
 {
 	char *tail = (char *)encode->packet->hdr + encode->header_len;
+	struct comp_segment run = comp_buffer_at(&op->buffer, op->offset);
 
 	if (is_inline) {
 		set_raw(&encode->job, tail, plan.len);
@@ -78,6 +79,7 @@ static int fill(struct comp_op *op, struct comp_plan plan, bool is_inline,
 		return 0;
 	plan.len = MIN(plan.len, COMP_CHUNK_MAX);
 	plan.hint = &op->flow->hint;
+	plan.by_nic = comp_p2p_reaches(op->flow->peer.conn->transport, &run);
 	/* A device's staging that others hold may never come free. */
 	return comp_encode_submit(&op->proto->coder, &op->buffer, op->offset, &plan,
 				  STAILQ_EMPTY(&op->flow->encodes) && !op->flow->chunks,
@@ -112,7 +114,7 @@ static void count(struct comp_flow *flow, const struct comp_encode *encode)
 			  chunk->plain_len);
 	comp_count_memory(counters, proto->inbox.bytes + proto->peers.staging->used);
 	if (!encode->job.staging && flow->peer.conn &&
-	    comp_tx_len(tx) > flow->peer.conn->packet_max)
+	    (tx->apart || comp_tx_len(tx) > flow->peer.conn->packet_max))
 		counters->totals.tx_direct_bytes += chunk->len;
 	if (flow->peer.counters)
 		flow->peer.counters->plain += chunk->plain_len;
@@ -138,7 +140,7 @@ static void describe(struct comp_flow *flow, struct comp_encode *encode)
 		packet->tx.payload = (struct iovec){ (void *)chunk->bytes, chunk->len };
 	/* The receiver's buffer is likely to be a device's too. */
 	if (packet->staging && packet->staging->slot)
-		packet->tx.apart = chunk->len > COMP_EAGER_MAX;
+		packet->tx.apart = chunk->len > COMP_EAGER_MAX || packet->staging->slot->on_device;
 	if (!comp_chunk_is_raw(chunk))
 		packet->hdr->flags |= COMP_FLAG_CODED;
 	if (!comp_proto_of(flow)->settings.codec && !flow->peer.link.policy.pinned &&

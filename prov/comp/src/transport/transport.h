@@ -27,6 +27,24 @@
 #define COMP_BODY_MAX COMP_MB(4)
 #define COMP_TRANSPORT_FDS 2
 
+/* libfabric's names for these are newer than the oldest headers that comp builds against. */
+#define COMP_OPT_CUDA_API_PERMITTED 10
+#define COMP_MR_DMABUF (1ULL << 40)
+
+struct comp_dmabuf {
+	int fd;
+	uint64_t offset;
+	size_t len;
+	void *base_addr;
+};
+
+struct comp_device_memory {
+	struct iovec range;
+	enum fi_hmem_iface iface;
+	int ordinal;
+	const struct comp_dmabuf *dmabuf; /* may be NULL */
+};
+
 struct comp_conn;
 
 /* The transport's own part of a request. It is also the context of the operations below. */
@@ -125,6 +143,15 @@ struct comp_transport_ops {
 	int (*reg)(const struct comp_transport *transport, struct iovec memory, bool writable,
 		   struct fid_mr **mr);
 
+	/* These three are NULL unless its NIC may reach device memory. */
+	int (*reg_device)(struct comp_transport *transport, const struct comp_device_memory *memory,
+			  struct fid_mr **mr);
+	/* Out of such memory to host, or in from there. Returns once the bytes have arrived. */
+	int (*copy)(struct comp_transport *transport, struct iovec memory, struct fid_mr *mr,
+		    void *host, bool out);
+	/* Whether transfers of such memory, and copy(), make no call to CUDA. */
+	bool (*works_without_cuda)(struct comp_transport *transport);
+
 	/* Returns whether there was any event. */
 	bool (*poll)(struct comp_transport *transport);
 	/* If this returns true, fds or the watch set become readable before poll() has news. */
@@ -137,7 +164,8 @@ struct comp_transport {
 	bool pulls;   /* the receiver reads bodies from the sender's memory */
 	bool lingers; /* a packet to a closed peer destroys what that peer still had under way */
 	bool polls_in_kernel;
-	bool has_events; /* that the next poll will report */
+	bool reaches_devices; /* until reg_device() has shown that it does not */
+	bool has_events;      /* that the next poll will report */
 	size_t conn_count;
 	int fds[COMP_TRANSPORT_FDS]; /* -1 for none */
 };

@@ -24,6 +24,11 @@ struct faulty {
 	size_t max_msg_size;
 	size_t queue_size;
 
+	/* If this is set, verbs has FI_HMEM. It gives the NIC's view of device memory, or NULL. */
+	void *(*device_memory)(const void *address, size_t len);
+	const char *dmabuf; /* the device memory that any dmabuf stands for */
+	bool lacks_cuda;    /* as a libfabric that was built without it */
+
 	/* Chances of what any sound provider may do. */
 	unsigned int refuse; /* verbs, with work outstanding, returns -FI_EAGAIN */
 	unsigned int delay;  /* a transfer or an event waits for a later poll */
@@ -32,10 +37,13 @@ struct faulty {
 	unsigned int sever;    /* a transfer or a request breaks its connection */
 	unsigned int damage;   /* a few bytes are changed, or the end is cut off */
 	unsigned int fail_pin; /* the application's memory cannot be registered */
+	unsigned int fail_device_pin;
 
 	size_t faults;	    /* injected so far */
 	size_t moves;	    /* transfers, completions and events so far */
 	size_t polls;	    /* reads of a CQ so far */
+	size_t device_pins; /* registrations of device memory so far */
+	size_t direct;	    /* bytes read from device memory into device memory so far */
 	size_t objects;	    /* open now */
 	size_t connections; /* ends of them that are open now */
 	size_t heap;	    /* bytes that the provider itself has allocated now */

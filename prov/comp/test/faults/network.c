@@ -214,6 +214,11 @@ static bool covers(const struct region *region, uint64_t access, uint64_t addr, 
 	       addr - (uintptr_t)region->base <= region->len - len;
 }
 
+static char *view_of(const struct region *region, uint64_t addr)
+{
+	return region->view + (addr - (uintptr_t)region->base);
+}
+
 /* A remote access error ends the connection. */
 static void nic_read(struct endpoint *ep, struct transfer *read)
 {
@@ -225,8 +230,9 @@ static void nic_read(struct endpoint *ep, struct transfer *read)
 		return;
 	}
 	if (read->len)
-		copy(read, 0, (char *)region->base + (read->addr - (uintptr_t)region->base),
-		     read->len);
+		copy(read, 0, view_of(region, read->addr), read->len);
+	if (read->len && region->view != region->base && read->region->view != read->region->base)
+		faulty.direct += read->len;
 	finish(ep->cq, &ep->outgoing, read, 0);
 }
 
@@ -346,6 +352,8 @@ static ssize_t post(struct fid_ep *fid, struct transfer model, const struct iove
 		       "every buffer is registered");
 	if (as_verbs ? list == &ep->outgoing && refuses(ep, &model) : ep->state == DOWN)
 		return -FI_EAGAIN;
+	if (model.region)
+		model.iov->iov_base = view_of(model.region, (uintptr_t)iov->iov_base);
 	transfer = faulty_alloc(sizeof(*transfer));
 	*transfer = model;
 	if (model.region)

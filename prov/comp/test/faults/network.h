@@ -33,6 +33,7 @@ struct domain {
 	struct fid_domain fid;
 	struct fabric *fabric;
 	bool pins; /* its buffers must be registered */
+	bool hmem;
 };
 
 struct region {
@@ -40,6 +41,7 @@ struct region {
 	LIST_ENTRY(region) entry;
 	const struct domain *domain;
 	const char *base;
+	char *view; /* the NIC's of base, which differs for device memory */
 	size_t len;
 	uint64_t access;
 	size_t users;

@@ -10,6 +10,9 @@
 #include <unistd.h>
 
 #include "network.h"
+#include "transport/transport.h"
+
+#define FIRST_FREE_PORT 32768
 
 EXPORT struct faulty faulty;
 bool as_verbs;
@@ -145,7 +148,16 @@ static int get_cm_data_size(fid_t fid, int level, int name, void *value, size_t 
 	return 0;
 }
 
-static struct fi_ops_ep ep_ops = { .size = sizeof(ep_ops), .getopt = get_cm_data_size };
+static int set_option(fid_t fid, int level, int name, const void *value, size_t len)
+{
+	if (name != COMP_OPT_CUDA_API_PERMITTED)
+		return -FI_ENOPROTOOPT;
+	return faulty.lacks_cuda ? -FI_EINVAL : 0;
+}
+
+static struct fi_ops_ep ep_ops = { .size = sizeof(ep_ops),
+				   .getopt = get_cm_data_size,
+				   .setopt = set_option };
 
 static int ep_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **out,
 		   void *context)
@@ -195,11 +207,38 @@ static int region_open(struct fid *domain, const void *buf, size_t len, uint64_t
 	region->fid.mem_desc = region;
 	region->fid.key = ++last_key;
 	region->domain = (struct domain *)domain;
-	region->base = buf;
+	region->base = region->view = (char *)buf;
 	region->len = len;
 	region->access = access;
 	LIST_INSERT_HEAD(&regions, region, entry);
 	*mr = &region->fid;
+	return 0;
+}
+
+static int device_region_open(struct fid *domain, const struct fi_mr_attr *attr, uint64_t flags,
+			      struct fid_mr **mr)
+{
+	const struct comp_dmabuf *dmabuf =
+		flags & COMP_MR_DMABUF ? (const void *)attr->mr_iov : NULL;
+	const char *base = dmabuf ? (char *)((uintptr_t)dmabuf->base_addr + dmabuf->offset)
+				  : attr->mr_iov->iov_base;
+	size_t len = dmabuf ? dmabuf->len : attr->mr_iov->iov_len;
+	char *view;
+	int ret;
+
+	faulty_require(((struct domain *)domain)->hmem,
+		       "only a domain with FI_HMEM takes a device's");
+	faulty_require(attr->iface == FI_HMEM_CUDA && attr->iov_count == 1, "the region is CUDA's");
+	if (faulty.lacks_cuda)
+		return -FI_ENOSYS;
+	view = faulty.device_memory(dmabuf ? faulty.dmabuf + dmabuf->offset : base, len);
+	if (!view || injects(faulty.fail_device_pin))
+		return -FI_EFAULT;
+	ret = region_open(domain, base, len, attr->access, 0, 0, 0, mr, NULL);
+	if (ret)
+		return ret;
+	((struct region *)*mr)->view = view;
+	faulty.device_pins++;
 	return 0;
 }
 
@@ -221,13 +260,16 @@ static int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct f
 	static struct fi_ops_domain ops = {
 		.size = sizeof(ops), .cq_open = cq_open, .endpoint = ep_open, .srx_ctx = srx_open
 	};
-	static struct fi_ops_mr mr = { .size = sizeof(mr), .reg = region_open };
+	static struct fi_ops_mr mr = { .size = sizeof(mr),
+				       .reg = region_open,
+				       .regattr = device_region_open };
 	struct domain *domain = object_new(FI_CLASS_DOMAIN, sizeof(*domain));
 
 	domain->fid.ops = &ops;
 	domain->fid.mr = &mr;
 	domain->fabric = (struct fabric *)fabric;
 	domain->pins = as_verbs && info;
+	domain->hmem = info && info->caps & FI_HMEM;
 	*out = &domain->fid;
 	return 0;
 }
@@ -247,13 +289,18 @@ static int eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fi
 static int listener_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_pep **out,
 			 void *context)
 {
+	static size_t free_port = FIRST_FREE_PORT;
 	struct listener *listener = object_new(FI_CLASS_PEP, sizeof(*listener));
 
-	faulty_require(info->src_addr, "a listener has an address");
+	faulty_require(info->src_addr || info->caps & FI_HMEM, "a listener has an address");
 	listener->fid.ops = &ep_ops;
 	listener->fid.cm = &cm_ops;
-	listener->port = ntohs(((const struct sockaddr_in *)info->src_addr)->sin_port);
-	((struct fabric *)fabric)->port = listener->port;
+	if (info->src_addr) {
+		listener->port = ntohs(((const struct sockaddr_in *)info->src_addr)->sin_port);
+		((struct fabric *)fabric)->port = listener->port;
+	} else {
+		listener->port = free_port++;
+	}
 	*out = &listener->fid;
 	return 0;
 }
@@ -294,6 +341,9 @@ static int getinfo(uint32_t version, const char *node, const char *service, uint
 	struct fi_info *info;
 
 	if (!hints || hints->ep_attr->type != FI_EP_MSG)
+		return -FI_ENODATA;
+	if (hints->caps & FI_HMEM &&
+	    !(as_verbs && faulty.device_memory && hints->domain_attr->mr_mode & FI_MR_HMEM))
 		return -FI_ENODATA;
 	info = fi_dupinfo(&(struct fi_info){
 		.caps = hints->caps,

@@ -254,6 +254,10 @@ static void open_node(size_t index)
 	check(hints);
 	hints->caps = FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_DIRECTED_RECV | FI_SOURCE |
 		      FI_MULTI_RECV | FI_FENCE;
+	if (fixed.hmem) {
+		hints->caps |= FI_HMEM;
+		hints->domain_attr->mr_mode |= FI_MR_HMEM;
+	}
 	hints->ep_attr->type = FI_EP_RDM;
 	hints->addr_format = FI_SOCKADDR_IN;
 	hints->src_addr = &name;
@@ -272,6 +276,8 @@ static void open_node(size_t index)
 	check(!fi_ep_bind(node->ep, &node->av->fid, 0));
 	check(!fi_ep_bind(node->ep, &node->cq->fid, FI_TRANSMIT | FI_RECV));
 	check(!fi_ep_bind(node->ep, &node->cntr->fid, FI_SEND | FI_READ | FI_WRITE));
+	if (fixed.before_enable)
+		fixed.before_enable(index);
 	check(!fi_enable(node->ep));
 	fi_freeinfo(info);
 	fi_freeinfo(hints);

@@ -45,6 +45,8 @@ struct buffer {
 struct settings {
 	const char *codec, *chunk_size, *max_memory, *checksum;
 	bool alone; /* only node 0 opens, and the test speaks for the others */
+	bool hmem;
+	void (*before_enable)(size_t node);
 };
 
 /* Something beside the nodes. It runs whenever they all do, and is closed before them. */

@@ -64,6 +64,8 @@ struct ofi {
 	struct comp_cm cm;
 	struct comp_watch watch;
 	struct comp_watch_set *watches;
+	struct comp_loopback *loopback; /* NULL until it is needed */
+	int loopback_error;
 	TAILQ_HEAD(, ofi_conn) ended;
 	size_t joining; /* connections that are CONNECTING or ACCEPTING */
 	int eq_due;	/* counts polls down to a read of the EQ; 0 if none is needed */
@@ -99,6 +101,10 @@ void ofi_conn_reap(struct ofi *ofi);
 bool ofi_conn_take_events(struct ofi *ofi);
 /* The operations of connecting and closing. */
 void ofi_conn_fill(struct comp_transport_ops *ops);
+
+/* The operations on device memory. */
+void ofi_hmem_fill(struct comp_transport *transport, struct comp_transport_ops *ops);
+void ofi_hmem_close(struct ofi *ofi);
 
 int ofi_port_open_conn(struct comp_port *port, const struct comp_name *name,
 		       struct comp_conn **conn);

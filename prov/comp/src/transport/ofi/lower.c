@@ -33,9 +33,12 @@ static const struct comp_quirks *quirks_of(const char *core)
 int comp_lower_getinfo(const char *core, const char *node, const char *service, uint64_t flags,
 		       const struct fi_info *upper, struct fi_info **list)
 {
-	struct fi_info *blank = fi_allocinfo();
+	struct fi_info *blank;
 	int ret;
 
+	if (flags & FI_HMEM && !quirks_of(core)->rdma)
+		return -FI_ENODATA;
+	blank = fi_allocinfo();
 	if (!blank)
 		return -FI_ENOMEM;
 	struct fi_info hints = *blank;
@@ -51,6 +54,11 @@ int comp_lower_getinfo(const char *core, const char *node, const char *service, 
 		hints.ep_attr->rx_ctx_cnt = FI_SHARED_CONTEXT;
 		hints.domain_attr->mr_mode =
 			FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
+	}
+	if (flags & FI_HMEM) {
+		hints.caps |= FI_HMEM;
+		hints.domain_attr->mr_mode |= FI_MR_HMEM;
+		flags &= ~FI_HMEM;
 	}
 	if (upper) {
 		hints.addr_format = upper->addr_format;
@@ -107,13 +115,20 @@ int comp_lower_open(struct comp_lower *lower, const char *core, const struct fi_
 {
 	const struct fi_info format = { .addr_format = upper->addr_format };
 	struct fi_info *list;
-	int ret = comp_lower_getinfo(core, NULL, NULL, 0, &format, &list);
+	int ret;
 
-	if (ret)
-		return ret;
 	*lower = (struct comp_lower){ .quirks = quirks_of(core) };
-	/* tcp names an entry after its address, yet any of its domains serves any address. */
-	lower->info = pick_entry(list, !lower->quirks->rdma, upper);
+	if (upper->caps & FI_HMEM && !comp_lower_getinfo(core, NULL, NULL, FI_HMEM, &format, &list))
+		lower->info = pick_entry(list, false, upper);
+	lower->hmem = lower->info;
+	if (!lower->info) {
+		ret = comp_lower_getinfo(core, NULL, NULL, 0, &format, &list);
+		if (ret)
+			return ret;
+		/* tcp names an entry after its address, yet any of its domains serves any address.
+		 */
+		lower->info = pick_entry(list, !lower->quirks->rdma, upper);
+	}
 	if (!lower->info) {
 		COMP_WARN("%s has no domain named %s", core, upper->domain_attr->name);
 		return -FI_EINVAL;

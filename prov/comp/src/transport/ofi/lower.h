@@ -20,9 +20,13 @@ struct comp_lower {
 	struct fid_fabric *fabric;
 	const struct comp_quirks *quirks;
 	char name[FI_NAME_MAX];
+	bool hmem; /* it was opened with FI_HMEM */
 };
 
-/* Lists the connected endpoints of core that suit the addresses in hints, which may be NULL. */
+/*
+ * Lists the connected endpoints of core that suit the addresses in hints, which may be NULL. With
+ * FI_HMEM among the flags, only those that reach device memory.
+ */
 int comp_lower_getinfo(const char *core, const char *node, const char *service, uint64_t flags,
 		       const struct fi_info *hints, struct fi_info **list);
 

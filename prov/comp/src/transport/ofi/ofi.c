@@ -155,6 +155,8 @@ int comp_ofi_open(const struct comp_lower *lower, struct comp_watch_set *watches
 	TAILQ_INIT(&ofi->ended);
 	ofi_conn_fill(&ofi->ops);
 	carrier->fill(&ofi->transport, &ofi->ops);
+	if (lower->hmem)
+		ofi_hmem_fill(&ofi->transport, &ofi->ops);
 	ret = open_queues(ofi);
 	if (!ret && carrier->open)
 		ret = carrier->open(ofi);
@@ -174,6 +176,7 @@ void comp_ofi_close(struct comp_transport *transport)
 	while (transport->has_events)
 		ofi_poll(transport);
 	assert(!transport->conn_count);
+	ofi_hmem_close(ofi);
 	if (ofi->carrier->close)
 		ofi->carrier->close(ofi);
 	comp_cm_close(&ofi->cm);

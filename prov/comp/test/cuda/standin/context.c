@@ -11,7 +11,12 @@
 #define STACK_DEPTH 8
 #define FATBIN_MAGIC "\x50\xed\x55\xba"
 
-struct standin_controls standin;
+static void *nic_view(const void *address, size_t len)
+{
+	return memory_find(current_context(), (uintptr_t)address, len, MEMORY_DEVICE);
+}
+
+struct standin_controls standin = { .nic_view = nic_view };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static atomic_uint callers; /* that want the lock */

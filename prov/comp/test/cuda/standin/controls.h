@@ -16,6 +16,9 @@ struct standin_controls {
 	/* All streams share a hardware queue: nothing starts before all earlier work has. */
 	bool one_queue;
 
+	/* What a NIC sees of the current context's memory, if cuMemAlloc() gave it; else NULL. */
+	void *(*nic_view)(const void *address, size_t len);
+
 	size_t calls;
 	size_t launches;
 	size_t bytes_copied;	/* by asynchronous copies between host and device */
