@@ -123,6 +123,11 @@ static void route_open_mpi(char **command)
 	 * it then receives a second request, that waits for ever for the first one's lock.
 	 */
 	setenv("OMPI_MCA_osc_pt2pt_receive_count", "1", 0);
+	/*
+	 * Above MPI_THREAD_SINGLE that send must not wait at all, or it queues behind the wait that
+	 * it runs within. btl ofi then polls after each send, and finds it complete.
+	 */
+	setenv("OMPI_MCA_btl_ofi_progress_threshold", "0", 0);
 }
 
 /*

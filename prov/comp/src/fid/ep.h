@@ -19,6 +19,7 @@ struct comp_ep {
 
 	/* For calls that take no flags. */
 	uint64_t tx_op_flags, rx_op_flags;
+	uint64_t not_for_sends; /* of tx_op_flags */
 	/* FI_COMPLETION, or 0 under FI_SELECTIVE_COMPLETION. */
 	uint64_t tx_always, rx_always;
 

@@ -120,3 +120,12 @@ bool comp_mpi_network_read(struct comp_mpi_network *network)
 	/* With PMI_RANK this is another MPI, to which Open MPI's variables mean nothing. */
 	return read_hydra(network) || (!getenv("PMI_RANK") && read_open_mpi(network, NULL));
 }
+
+/* The component is a module of its own, or the only user of libfabric's endpoints within OPAL. */
+bool comp_mpi_is_btl_ofi(const void *code)
+{
+	Dl_info object;
+
+	return dladdr(code, &object) && (strstr(object.dli_fname, "/mca_btl_ofi.so") ||
+					 strstr(object.dli_fname, "/libopen-pal.so"));
+}

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The network that the user chose for this process's MPI. */
+/* The network that the user chose for this process's MPI, and how that MPI reaches it. */
 #ifndef COMP_MPI_NETWORK_H
 #define COMP_MPI_NETWORK_H
 
@@ -14,5 +14,7 @@ struct comp_mpi_network {
 
 /* Returns false if no network was chosen. */
 bool comp_mpi_network_read(struct comp_mpi_network *network);
+/* Whether the code at this address is that of Open MPI's btl ofi. */
+bool comp_mpi_is_btl_ofi(const void *code);
 
 #endif /* COMP_MPI_NETWORK_H */

@@ -26,7 +26,7 @@ static inline ssize_t comp_transmit(struct fid_ep *fid, struct comp_request *req
 	if (flags & (COMP_REFUSED_FLAGS | (kind & (FI_READ | FI_ATOMIC) ? FI_COMP_FRAME : 0)))
 		return -FI_EBADFLAGS;
 	if (flags & COMP_DEFAULTS)
-		flags |= ep->tx_op_flags;
+		flags |= ep->tx_op_flags & ~(kind & FI_SEND ? ep->not_for_sends : 0);
 	flags |= flags & COMP_INJECT ? FI_INJECT : ep->tx_always;
 	if (kind == (FI_RMA | FI_READ))
 		flags &= ~(FI_INJECT | FI_REMOTE_CQ_DATA);
