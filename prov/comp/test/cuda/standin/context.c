@@ -2,6 +2,7 @@
 /* The stand-in's devices, contexts and modules. */
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -39,6 +40,14 @@ int context_ordinal(CUcontext context)
 static void count_call(void)
 {
 	__atomic_fetch_add(&standin.calls, 1, __ATOMIC_RELAXED);
+}
+
+CUresult any_fault(void)
+{
+	for (int i = 0; i < DEVICE_COUNT; i++)
+		if (contexts[i].fault)
+			return contexts[i].fault;
+	return CUDA_SUCCESS;
 }
 
 CUresult call_begin(enum call_needs needs)
@@ -101,6 +110,12 @@ CUresult cuInit(unsigned int flags)
 	return result;
 }
 
+CUresult cuDriverGetVersion(int *version)
+{
+	*version = standin.driver_version ? standin.driver_version : CUDA_VERSION;
+	return CUDA_SUCCESS;
+}
+
 CUresult cuGetErrorName(CUresult error, const char **name)
 {
 	*name = "error from the stand-in";
@@ -132,9 +147,28 @@ CUresult cuDeviceGetName(char *name, int len, CUdevice device)
 
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device)
 {
-	*value = DEVICE_BLOCKS;
-	return attribute == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT ? CUDA_SUCCESS
-								     : CUDA_ERROR_NOT_SUPPORTED;
+	switch (attribute) {
+	case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
+		*value = DEVICE_BLOCKS;
+		return CUDA_SUCCESS;
+	case CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED:
+		*value = 1;
+		return CUDA_SUCCESS;
+	default:
+		return CUDA_ERROR_NOT_SUPPORTED;
+	}
+}
+
+CUresult cuDeviceGetPCIBusId(char *name, int len, CUdevice device)
+{
+	snprintf(name, len, "0000:%02x:00.0", 0xf0 + device);
+	return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceCanAccessPeer(int *can, CUdevice device, CUdevice peer)
+{
+	*can = device != peer && !standin.no_peer_access;
+	return CUDA_SUCCESS;
 }
 
 CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, CUfunction function, int threads,
@@ -229,6 +263,15 @@ CUresult cuCtxGetCurrent(CUcontext *context)
 	return result;
 }
 
+CUresult cuCtxGetDevice(CUdevice *device)
+{
+	DRIVER_CALL(result, NEEDS_CONTEXT);
+
+	if (!result)
+		*device = context_ordinal(current_context());
+	return result;
+}
+
 CUresult cuCtxGetFlags(unsigned int *flags)
 {
 	DRIVER_CALL(result, NEEDS_CONTEXT);
@@ -284,8 +327,11 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image)
 		return result;
 	if (memcmp(image, FATBIN_MAGIC, 4) != 0)
 		return CUDA_ERROR_INVALID_IMAGE;
+	/* A driver runs the code of any toolkit up to its own major version. */
+	if (standin.driver_version && standin.driver_version / 1000 < CUDA_VERSION / 1000)
+		return CUDA_ERROR_UNSUPPORTED_PTX_VERSION;
 	*module = (CUmodule)image;
-	return context_drain(current_context());
+	return context_finish_queued(current_context());
 }
 
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name)

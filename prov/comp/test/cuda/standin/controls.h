@@ -19,6 +19,16 @@ struct standin_controls {
 	/* What a NIC sees of the current context's memory, if cuMemAlloc() gave it; else NULL. */
 	void *(*nic_view)(const void *address, size_t len);
 
+	/* The CUDA version that the driver claims, if not that of cuda.h. */
+	int driver_version;
+	/* Queries about pointers return the error of a crashed context, as any call may. */
+	bool queries_see_faults;
+	/* No IPC handle opens, as between devices that cannot reach each other. */
+	bool no_peer_access;
+
+	size_t ipc_opens, ipc_refusals;
+	size_t ipc_mappings; /* that are open now */
+	size_t ipc_bytes;    /* copied out of those */
 	size_t calls;
 	size_t launches;
 	size_t bytes_copied;	/* by asynchronous copies between host and device */

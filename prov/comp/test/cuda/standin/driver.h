@@ -62,23 +62,29 @@ bool contexts_run(bool (*tick)(CUcontext context));
 
 CUcontext current_context(void);
 int context_ordinal(CUcontext context);
+CUresult any_fault(void);
 
 CUstream stream_new(CUcontext context);
 CUresult context_drain(CUcontext context);
+/* Does not wait for what is queued meanwhile. */
+CUresult context_finish_queued(CUcontext context);
 void context_drop_work(CUcontext context);
 /* Lands the bytes of synchronous copies that have returned early. */
 void context_land_copies(CUcontext context);
 
 enum memory_kind {
 	MEMORY_DEVICE = 1,
-	MEMORY_POOLED = 2, /* device memory that names no context, as from cuMemMap */
+	MEMORY_POOLED = 2, /* device memory that names no context, as from a pool */
 	MEMORY_MANAGED = 4,
 	MEMORY_PINNED = 8,
-	MEMORY_ANY = 15,
+	MEMORY_MAPPED = 16, /* by cuMemMap */
+	MEMORY_ANY = 31,
 };
 
 /* The host's view of a range within one allocation that the context may use, or NULL. */
 void *memory_find(CUcontext context, uint64_t address, size_t len, unsigned int kinds);
+bool memory_is_known(uint64_t address);
+bool memory_is_imported(uint64_t address);
 bool memory_copies_synchronously(CUcontext context, uint64_t address);
 /* Makes the context's device addresses usable as pointers, or makes them fault again. */
 void context_expose_memory(CUcontext context, bool exposed);

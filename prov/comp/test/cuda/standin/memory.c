@@ -4,32 +4,19 @@
  * it faults. Its bytes have a second address, at which AddressSanitizer checks the kernels' bounds.
  */
 #include <sanitizer/asan_interface.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/param.h>
+#include <unistd.h>
 
-#include "driver.h"
+#include "allocation.h"
 
 #define ON_DEVICE (MEMORY_DEVICE | MEMORY_POOLED)
 /* On each side of a device allocation. A multiple of any page size. */
 #define MARGIN ((size_t)1 << 16)
 
-struct allocation {
-	LIST_ENTRY(allocation) link;
-	CUcontext context;
-	enum memory_kind kind;
-	uint64_t address;
-	size_t size;
-	char *bytes;
-	unsigned long long id;
-	unsigned int sync_memops;
-	bool registered; /* the memory is the caller's */
-};
+struct allocation_list allocations;
 
-static LIST_HEAD(, allocation) allocations;
-
-static struct allocation *allocation_at(uint64_t address)
+struct allocation *allocation_at(uint64_t address)
 {
 	struct allocation *found;
 
@@ -39,22 +26,33 @@ static struct allocation *allocation_at(uint64_t address)
 	return found;
 }
 
+static bool may_use(const struct allocation *found, CUcontext context)
+{
+	if (found->kind == MEMORY_MAPPED)
+		return found->access[context_ordinal(context)];
+	return found->context == context || found->kind == MEMORY_MANAGED;
+}
+
+/* Only mappings of one reserved range continue each other. */
 void *memory_find(CUcontext context, uint64_t address, size_t len, unsigned int kinds)
 {
-	struct allocation *found = allocation_at(address);
+	const struct allocation *first = allocation_at(address), *found = first;
 
-	if (!found || !(found->kind & kinds) || address + len > found->address + found->size ||
-	    (found->context != context && found->kind != MEMORY_MANAGED))
-		return NULL;
-	return found->bytes + (address - found->address);
+	while (found && found->kind & kinds && found->reservation == first->reservation &&
+	       may_use(found, context)) {
+		if (address + len <= found->address + found->size)
+			return first->bytes + (address - first->address);
+		found = found->reservation ? allocation_at(found->address + found->size) : NULL;
+	}
+	return NULL;
 }
 
 bool memory_copies_synchronously(CUcontext context, uint64_t address)
 {
 	struct allocation *found = allocation_at(address);
 
-	return context->flags & CU_CTX_SYNC_MEMOPS || !(found->kind & ON_DEVICE) ||
-	       found->sync_memops;
+	return context->flags & CU_CTX_SYNC_MEMOPS ||
+	       !(found->kind & (ON_DEVICE | MEMORY_MAPPED)) || found->sync_memops;
 }
 
 void context_expose_memory(CUcontext context, bool exposed)
@@ -62,17 +60,11 @@ void context_expose_memory(CUcontext context, bool exposed)
 	struct allocation *found;
 
 	LIST_FOREACH(found, &allocations, link) {
-		if (found->context == context && found->kind & ON_DEVICE)
+		if (found->kind & (ON_DEVICE | MEMORY_MAPPED) && may_use(found, context) &&
+		    !found->host_access)
 			mprotect((void *)found->address, found->size,
 				 exposed ? PROT_READ | PROT_WRITE : PROT_NONE);
 	}
-}
-
-static void *need(void *memory)
-{
-	if (!memory || memory == MAP_FAILED)
-		abort();
-	return memory;
 }
 
 static void *map(size_t size, int sharing)
@@ -80,7 +72,7 @@ static void *map(size_t size, int sharing)
 	return need(mmap(NULL, size, PROT_READ | PROT_WRITE, sharing | MAP_ANONYMOUS, -1, 0));
 }
 
-static struct allocation *record(void *range, void *bytes, size_t size, enum memory_kind kind)
+struct allocation *allocation_new(void *range, void *bytes, size_t size, enum memory_kind kind)
 {
 	static unsigned long long last_id;
 	struct allocation *new = need(malloc(sizeof(*new)));
@@ -92,8 +84,6 @@ static struct allocation *record(void *range, void *bytes, size_t size, enum mem
 				    .bytes = bytes,
 				    .id = ++last_id };
 	LIST_INSERT_HEAD(&allocations, new, link);
-	new->context->memory_used += kind &ON_DEVICE ? size : 0;
-	standin.bytes_allocated += size;
 	return new;
 }
 
@@ -109,8 +99,8 @@ static CUresult allocate(CUdeviceptr *address, size_t size, enum memory_kind kin
 		return CUDA_ERROR_OUT_OF_MEMORY;
 	if (kind & ON_DEVICE) {
 		bytes = (char *)map(size + 2 * MARGIN, MAP_SHARED) + MARGIN;
-		range = need(mremap(bytes, 0, size, MREMAP_MAYMOVE));
-		mprotect(range, size, PROT_NONE);
+		range = device_view(bytes, size);
+		context->memory_used += size;
 		ASAN_POISON_MEMORY_REGION(bytes - MARGIN, MARGIN);
 		ASAN_POISON_MEMORY_REGION(bytes + size, MARGIN);
 	} else {
@@ -119,19 +109,25 @@ static CUresult allocate(CUdeviceptr *address, size_t size, enum memory_kind kin
 	/* Fresh memory is not zeroed. Both ends are enough to show that. */
 	memset(bytes, 0xa5, MIN(size, 1 << 16));
 	memset(bytes + size - MIN(size, 1 << 16), 0xa5, MIN(size, 1 << 16));
-	*address = record(range, bytes, size, kind)->address;
+	standin.bytes_allocated += size;
+	*address = allocation_new(range, bytes, size, kind)->address;
 	return CUDA_SUCCESS;
 }
 
-static void release(struct allocation *old)
+void allocation_free(struct allocation *old)
 {
-	if (old->kind & ON_DEVICE) {
+	if (old->fd)
+		close(old->fd);
+	if (old->opens) {
+		munmap(old->bytes, old->size);
+		standin.ipc_mappings--;
+	} else if (old->kind & ON_DEVICE) {
 		old->context->memory_used -= old->size;
 		ASAN_UNPOISON_MEMORY_REGION(old->bytes - MARGIN, MARGIN);
 		ASAN_UNPOISON_MEMORY_REGION(old->bytes + old->size, MARGIN);
 		munmap(old->bytes - MARGIN, old->size + 2 * MARGIN);
 	}
-	standin.bytes_allocated -= old->size;
+	standin.bytes_allocated -= old->opens ? 0 : old->size;
 	if (!old->registered)
 		munmap((void *)old->address, old->size);
 	LIST_REMOVE(old, link);
@@ -143,7 +139,7 @@ void context_drop_memory(CUcontext context)
 	for (struct allocation *old = LIST_FIRST(&allocations), *next; old; old = next) {
 		next = LIST_NEXT(old, link);
 		if (old->context == context)
-			release(old);
+			allocation_free(old);
 	}
 }
 
@@ -181,10 +177,10 @@ CUresult cuMemFree(CUdeviceptr address)
 	if (result)
 		return result;
 	old = allocation_at(address);
-	if (!old || old->address != address)
+	if (!old || old->address != address || old->opens || !old->context)
 		return CUDA_ERROR_INVALID_VALUE;
 	result = context_drain(old->context);
-	release(old);
+	allocation_free(old);
 	return result;
 }
 
@@ -197,9 +193,11 @@ CUresult cuMemHostRegister(void *host, size_t size, unsigned int flags)
 {
 	DRIVER_CALL(result, NEEDS_RESOURCES);
 
-	if (!result)
-		record(host, host, size, MEMORY_PINNED)->registered = true;
-	return result;
+	if (result)
+		return result;
+	allocation_new(host, host, size, MEMORY_PINNED)->registered = true;
+	standin.bytes_allocated += size;
+	return CUDA_SUCCESS;
 }
 
 CUresult cuMemHostUnregister(void *host)
@@ -215,52 +213,114 @@ CUresult cuMemHostGetDevicePointer(CUdeviceptr *address, void *host, unsigned in
 	return result || *address ? result : CUDA_ERROR_INVALID_VALUE;
 }
 
+static unsigned int memory_type(const struct allocation *found)
+{
+	if (found->kind == MEMORY_PINNED ||
+	    (found->kind == MEMORY_MAPPED && found->location.type != CU_MEM_LOCATION_TYPE_DEVICE))
+		return CU_MEMORYTYPE_HOST;
+	return found->kind ? CU_MEMORYTYPE_DEVICE : 0;
+}
+
+/* The documentation does not say which device host memory counts as. */
+static int ordinal_of(const struct allocation *found)
+{
+	if (found->kind == MEMORY_MAPPED)
+		return memory_type(found) == CU_MEMORYTYPE_DEVICE ? found->location.id : 0;
+	return found->kind ? context_ordinal(found->context) : CU_DEVICE_INVALID;
+}
+
+static CUresult get_attribute(void *value, CUpointer_attribute attribute, CUdeviceptr address)
+{
+	static const struct allocation unknown = { .kind = 0 };
+	const struct reservation *reserved = reservation_at(address);
+	const struct allocation *found = allocation_at(address);
+	unsigned int *word = value;
+
+	if (!found)
+		found = &unknown;
+	switch (attribute) {
+	case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
+		*word = memory_type(found);
+		break;
+	case CU_POINTER_ATTRIBUTE_IS_MANAGED:
+		*word = found->kind == MEMORY_MANAGED;
+		break;
+	case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE:
+		*word = found->kind == MEMORY_DEVICE && !found->opens;
+		break;
+	case CU_POINTER_ATTRIBUTE_SYNC_MEMOPS:
+		*word = found->sync_memops;
+		break;
+	case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
+		*word = ordinal_of(found);
+		break;
+	case CU_POINTER_ATTRIBUTE_CONTEXT:
+		*(CUcontext *)value = found->kind == MEMORY_POOLED ? NULL : found->context;
+		break;
+	/* Each device has one pool, and its context serves as the handle. */
+	case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE:
+		*(void **)value = found->kind == MEMORY_POOLED ? found->context : NULL;
+		break;
+	case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
+		*(CUdeviceptr *)value = reserved ? reserved->address : found->address;
+		break;
+	case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
+		*(size_t *)value = reserved ? reserved->size : found->size;
+		break;
+	case CU_POINTER_ATTRIBUTE_BUFFER_ID:
+		*(unsigned long long *)value = found->id;
+		break;
+	default:
+		return CUDA_ERROR_NOT_SUPPORTED;
+	}
+	return CUDA_SUCCESS;
+}
+
 CUresult cuPointerGetAttributes(unsigned int count, CUpointer_attribute *attributes, void **values,
 				CUdeviceptr address)
 {
-	static const struct allocation unknown = { .kind = 0 };
-	const struct allocation *found;
 	DRIVER_CALL(result, NEEDS_INIT);
 
-	found = allocation_at(address);
-	if (!found)
-		found = &unknown;
-	for (unsigned int i = 0; !result && i < count; i++) {
-		unsigned int *word = values[i];
-
-		switch (attributes[i]) {
-		case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
-			*word = found->kind == MEMORY_PINNED ? CU_MEMORYTYPE_HOST
-				: found->kind		     ? CU_MEMORYTYPE_DEVICE
-							     : 0;
-			break;
-		case CU_POINTER_ATTRIBUTE_IS_MANAGED:
-			*word = found->kind == MEMORY_MANAGED;
-			break;
-		case CU_POINTER_ATTRIBUTE_SYNC_MEMOPS:
-			*word = found->sync_memops;
-			break;
-		case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
-			*word = found->kind ? context_ordinal(found->context) : CU_DEVICE_INVALID;
-			break;
-		case CU_POINTER_ATTRIBUTE_CONTEXT:
-			*(CUcontext *)values[i] =
-				found->kind == MEMORY_POOLED ? NULL : found->context;
-			break;
-		case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
-			*(CUdeviceptr *)values[i] = found->address;
-			break;
-		case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
-			*(size_t *)values[i] = found->size;
-			break;
-		case CU_POINTER_ATTRIBUTE_BUFFER_ID:
-			*(unsigned long long *)values[i] = found->id;
-			break;
-		default:
-			result = CUDA_ERROR_NOT_SUPPORTED;
-		}
-	}
+	if (!result && standin.queries_see_faults)
+		result = any_fault();
+	for (unsigned int i = 0; !result && i < count; i++)
+		result = get_attribute(values[i], attributes[i], address);
 	return result;
+}
+
+CUresult cuPointerGetAttribute(void *value, CUpointer_attribute attribute, CUdeviceptr address)
+{
+	DRIVER_CALL(result, NEEDS_INIT);
+
+	if (result || !allocation_at(address))
+		return result ? result : CUDA_ERROR_INVALID_VALUE;
+	return get_attribute(value, attribute, address);
+}
+
+CUresult cuMemGetAddressRange(CUdeviceptr *base, size_t *size, CUdeviceptr address)
+{
+	const struct allocation *found;
+	DRIVER_CALL(result, NEEDS_CONTEXT);
+
+	found = allocation_at(address);
+	if (result || !found)
+		return result ? result : CUDA_ERROR_NOT_FOUND;
+	if (base)
+		*base = found->address;
+	if (size)
+		*size = found->size;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuMemPoolGetAccess(CUmemAccess_flags *flags, CUmemoryPool pool, CUmemLocation *location)
+{
+	DRIVER_CALL(result, NEEDS_INIT);
+
+	if (result || !pool)
+		return result ? result : CUDA_ERROR_INVALID_VALUE;
+	*flags = location->id == context_ordinal((CUcontext)pool) ? CU_MEM_ACCESS_FLAGS_PROT_READWRITE
+								  : CU_MEM_ACCESS_FLAGS_PROT_NONE;
+	return CUDA_SUCCESS;
 }
 
 CUresult cuPointerSetAttribute(const void *value, CUpointer_attribute attribute,
@@ -274,9 +334,21 @@ CUresult cuPointerSetAttribute(const void *value, CUpointer_attribute attribute,
 	found = allocation_at(address);
 	if (!found || attribute != CU_POINTER_ATTRIBUTE_SYNC_MEMOPS)
 		return CUDA_ERROR_INVALID_VALUE;
-	if (found->kind == MEMORY_POOLED)
+	if (found->kind & (MEMORY_POOLED | MEMORY_MAPPED))
 		return CUDA_ERROR_NOT_SUPPORTED;
 	found->sync_memops = *(const unsigned int *)value;
 	context_land_copies(found->context);
 	return CUDA_SUCCESS;
+}
+
+bool memory_is_imported(uint64_t address)
+{
+	const struct allocation *found = allocation_at(address);
+
+	return found && found->opens;
+}
+
+bool memory_is_known(uint64_t address)
+{
+	return allocation_at(address) || reservation_at(address);
 }

@@ -300,6 +300,16 @@ CUresult context_drain(CUcontext context)
 	return context->fault;
 }
 
+CUresult context_finish_queued(CUcontext context)
+{
+	CUstream stream;
+
+	LIST_FOREACH(stream, &context->streams, link)
+		if (stream->finished < stream->queued)
+			stream_drain(stream);
+	return context->fault;
+}
+
 void context_land_copies(CUcontext context)
 {
 	struct operation *op;
@@ -335,6 +345,12 @@ CUresult cuStreamCreateWithPriority(CUstream *stream, unsigned int flags, int pr
 	if (!result)
 		*stream = stream_new(current_context());
 	return result;
+}
+
+/* Open MPI asks for such a stream, and never mixes its work with the default one's. */
+CUresult cuStreamCreate(CUstream *stream, unsigned int flags)
+{
+	return cuStreamCreateWithPriority(stream, CU_STREAM_NON_BLOCKING, 0);
 }
 
 CUresult cuStreamDestroy(CUstream stream)
@@ -473,7 +489,31 @@ CUresult cuMemcpyDtoDAsync(CUdeviceptr dst, CUdeviceptr src, size_t len, CUstrea
 {
 	DRIVER_CALL(result, NEEDS_CONTEXT);
 
-	return result ? result : copy(stream, device_range(dst, len), device_range(src, len), len);
+	if (result)
+		return result;
+	standin.ipc_bytes += memory_is_imported(src) ? len : 0;
+	return copy(stream, device_range(dst, len), device_range(src, len), len);
+}
+
+static void *any_range(CUdeviceptr address, size_t len)
+{
+	return memory_is_known(address) ? memory_find(current_context(), address, len, MEMORY_ANY)
+					: (void *)address;
+}
+
+/* With pageable memory it waits, as the real driver may. */
+CUresult cuMemcpyAsync(CUdeviceptr dst, CUdeviceptr src, size_t len, CUstream stream)
+{
+	DRIVER_CALL(result, NEEDS_CONTEXT);
+
+	if (!result)
+		result = copy(stream, any_range(dst, len), any_range(src, len), len);
+	if (result)
+		return result;
+	standin.ipc_bytes += memory_is_imported(src) ? len : 0;
+	standin.bytes_copied += !device_range(dst, 1) != !device_range(src, 1) ? len : 0;
+	return memory_is_known(dst) && memory_is_known(src) ? CUDA_SUCCESS
+							    : stream_drain(stream_of(stream));
 }
 
 CUresult cuStreamWriteValue32(CUstream stream, CUdeviceptr address, cuuint32_t value,
