@@ -155,6 +155,11 @@ static void forward_in_open_mpi_4(char **command)
 void prepare_launchers(char **command)
 {
 	setenv("MPIR_CVAR_CH4_NETMOD", "ofi", 0);
+	/*
+	 * MPICH takes FI_HMEM whenever it is offered, yet by default copies device buffers to the
+	 * host itself. -1 lets it pass them on, and unlike 1 also serves a node that has no GPU.
+	 */
+	setenv("MPIR_CVAR_CH4_OFI_ENABLE_HMEM", "-1", 0);
 	route_open_mpi(command);
 	forward_in_open_mpi_4(command);
 	extend("PMIX_MCA_pmdl_ompi_include_envars", "OMPI_*,OPAL_*", ",");

@@ -8,6 +8,7 @@
 #include <sys/param.h>
 
 #include "base/log.h"
+#include "mem/access.h"
 
 static size_t staging_limit = 256 << 20;
 static int codec_zstd_level = 1;
@@ -222,17 +223,24 @@ static int sync_memops(struct comp_device *device, const void *ptr)
 	return ret;
 }
 
+/* Host memory from cuMemCreate or from a pool may have been granted to devices alone. */
+static bool is_closed_to_cpu(const void *ptr, CUmemorytype type, CUcontext context)
+{
+	return type == CU_MEMORYTYPE_HOST && !context && !comp_cpu_can_read(ptr);
+}
+
 int comp_device_of(const void *ptr, struct comp_device **device)
 {
 	CUpointer_attribute attributes[] = {
 		CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
 		CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
-		CU_POINTER_ATTRIBUTE_CONTEXT,
+		CU_POINTER_ATTRIBUTE_CONTEXT, CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE,
 	};
 	unsigned int type = 0, managed = 0, synced = 0;
 	int ordinal = 0, ret;
 	CUcontext context = NULL;
-	void *values[] = { &type, &managed, &synced, &ordinal, &context };
+	CUmemoryPool pool = NULL;
+	void *values[] = { &type, &managed, &synced, &ordinal, &context, &pool };
 	struct comp_device *found;
 	CUresult result;
 
@@ -251,13 +259,19 @@ int comp_device_of(const void *ptr, struct comp_device **device)
 	case CUDA_ERROR_INVALID_VALUE:
 		return 0;
 	default:
-		return comp_cuda_check(result, "cuPointerGetAttributes");
+		/* Once a kernel has crashed, any call may fail, even for the host's memory. */
+		return comp_cpu_can_read(ptr) ? 0 : comp_cuda_check(result, "cuPointerGetAttributes");
 	}
 	/* The CPU could touch managed memory, but would drag it off the device page by page. */
-	if (type != CU_MEMORYTYPE_DEVICE && !managed)
+	if (type != CU_MEMORYTYPE_DEVICE && !managed && !is_closed_to_cpu(ptr, type, context))
 		return 0;
 
-	ret = context ? device_get(context, &found) : primary_device_get(ordinal, &found);
+	if (context) {
+		ret = device_get(context, &found);
+	} else {
+		ordinal = comp_accessor_of(ptr, pool, type, ordinal);
+		ret = ordinal < 0 ? ordinal : primary_device_get(ordinal, &found);
+	}
 	if (!ret && !synced)
 		ret = sync_memops(found, ptr);
 	if (!ret)

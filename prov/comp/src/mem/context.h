@@ -132,6 +132,7 @@ struct comp_device {
 	CUstreamCaptureMode callers_mode;
 	CUstream direct, to_host, to_device;
 	CUstream plugged; /* made when a plug-in first needs it */
+	CUevent busy_mark; /* in the default stream, if that kept the kernels from loading */
 
 	/* Until this says READY, what follows belongs to the thread that loads. */
 	_Atomic enum comp_kernels_state kernels;

@@ -9,6 +9,7 @@
 /* cuda.h renames some of these to their current version, in the table and its users alike. */
 #define COMP_CUDA_CALLS(X) \
 	X(cuCtxGetCurrent) \
+	X(cuCtxGetDevice) \
 	X(cuCtxGetFlags) \
 	X(cuCtxGetStreamPriorityRange) \
 	X(cuCtxPopCurrent) \
@@ -19,15 +20,23 @@
 	X(cuDeviceGetCount) \
 	X(cuDevicePrimaryCtxRelease) \
 	X(cuDevicePrimaryCtxRetain) \
+	X(cuDriverGetVersion) \
+	X(cuEventCreate) \
+	X(cuEventDestroy) \
+	X(cuEventQuery) \
+	X(cuEventRecord) \
 	X(cuGetErrorName) \
 	X(cuInit) \
 	X(cuLaunchKernel) \
 	X(cuMemAlloc) \
 	X(cuMemFree) \
+	X(cuMemGetAccess) \
+	X(cuMemGetAddressRange) \
 	X(cuMemHostAlloc) \
 	X(cuMemHostGetDevicePointer) \
 	X(cuMemHostRegister) \
 	X(cuMemHostUnregister) \
+	X(cuMemPoolGetAccess) \
 	X(cuMemcpyDtoDAsync) \
 	X(cuMemcpyDtoHAsync) \
 	X(cuMemcpyHtoDAsync) \

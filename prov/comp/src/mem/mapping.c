@@ -7,6 +7,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "mem/access.h"
 #include "mem/context.h"
 
 static int map(struct comp_mapping *mapping, size_t host_len, size_t device_len)
@@ -62,19 +63,52 @@ void comp_mapping_close(struct comp_mapping *mapping)
 	free(mapping->host);
 }
 
-bool comp_device_knows(const void *ptr, size_t len)
+/* A reserved range may have holes, and each of its mappings has grants of its own. */
+static bool is_granted(const struct comp_mapping *mapping, const char *ptr, size_t len,
+		       bool writable)
 {
-	CUpointer_attribute attributes[] = { CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
-					     CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
-					     CU_POINTER_ATTRIBUTE_RANGE_SIZE };
+	CUmemAccess_flags needed =
+		writable ? CU_MEM_ACCESS_FLAGS_PROT_READWRITE : CU_MEM_ACCESS_FLAGS_PROT_READ;
+	struct comp_device *device, *entered;
+	const char *end = ptr + len;
+	CUdeviceptr base;
+	CUdevice ordinal;
+	size_t size;
+
+	if (comp_device_of(ptr, &device))
+		return false;
+	entered = device ? device : mapping->device;
+	if (comp_device_enter(entered))
+		return false;
+	while (ptr < end && !comp_cuda.cuCtxGetDevice(&ordinal) &&
+	       !comp_cuda.cuMemGetAddressRange(&base, &size, (CUdeviceptr)ptr) &&
+	       (device ? (comp_access_of(ptr, NULL, ordinal) & needed) == needed
+		       : comp_cpu_can_read(ptr)))
+		ptr = (const char *)base + size;
+	comp_device_leave(entered);
+	return ptr >= end;
+}
+
+bool comp_mapping_reaches(const struct comp_mapping *mapping, const void *ptr, size_t len,
+			  bool writable)
+{
+	CUpointer_attribute attributes[] = {
+		CU_POINTER_ATTRIBUTE_MEMORY_TYPE,    CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+		CU_POINTER_ATTRIBUTE_RANGE_SIZE,     CU_POINTER_ATTRIBUTE_CONTEXT,
+		CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE,
+	};
 	CUdeviceptr address = (CUdeviceptr)ptr, start = 0;
+	CUcontext context = NULL;
+	CUmemoryPool pool = NULL;
 	unsigned int type = 0;
 	size_t size = 0;
-	void *values[] = { &type, &start, &size };
+	void *values[] = { &type, &start, &size, &context, &pool };
 
-	return !comp_cuda.cuPointerGetAttributes(sizeof(values) / sizeof(*values), attributes,
-						 values, address) &&
-	       type && len <= size && address - start <= size - len;
+	if (comp_cuda.cuPointerGetAttributes(sizeof(values) / sizeof(*values), attributes, values,
+					     address) ||
+	    !type || len > size || address - start > size - len)
+		return false;
+	return context || pool || is_granted(mapping, ptr, len, writable);
 }
 
 bool comp_device_has_queue(const struct comp_device *device)

@@ -18,7 +18,11 @@ int comp_mapping_open(struct comp_mapping *mapping, size_t host_len, size_t devi
 /* Waits for the context's kernels, so hold no lock that they may depend on. */
 void comp_mapping_close(struct comp_mapping *mapping);
 
-/* Whether the range lies within one allocation of device, managed or pinned memory. */
-bool comp_device_knows(const void *ptr, size_t len);
+/*
+ * Whether the range lies within one allocation of device, managed or pinned memory, or within
+ * adjoining mappings of one reserved range that all allow the access.
+ */
+bool comp_mapping_reaches(const struct comp_mapping *mapping, const void *ptr, size_t len,
+			  bool writable);
 
 #endif /* COMP_MAPPING_H */

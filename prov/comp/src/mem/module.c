@@ -4,6 +4,7 @@
  * be waiting for a message. So a thread does it, and jobs go through the CPU in the meantime.
  */
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <time.h>
@@ -48,6 +49,27 @@ static int load(struct comp_device *device)
 	return ret;
 }
 
+/* To stderr, once: the job goes on far more slowly, and libfabric's log is off by default. */
+static void explain_failure(void)
+{
+	static atomic_flag said = ATOMIC_FLAG_INIT;
+	int driver = 0;
+
+	if (atomic_flag_test_and_set(&said))
+		return;
+	comp_cuda.cuDriverGetVersion(&driver);
+	/* A driver runs the code of any toolkit up to its own major version. */
+	if (driver / 1000 < CUDA_VERSION / 1000)
+		fprintf(stderr,
+			"ofi_comp: the CPU codes GPU buffers, since comp was built with CUDA %d and "
+			"the driver is for CUDA %d.%d; update the driver, or build with that CUDA\n",
+			CUDA_VERSION / 1000, driver / 1000, driver % 1000 / 10);
+	else
+		fputs("ofi_comp: the CPU codes GPU buffers, since the CUDA kernels did not load; "
+		      "FI_LOG_LEVEL=warn shows why\n",
+		      stderr);
+}
+
 static void *loader(void *arg)
 {
 	CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
@@ -61,7 +83,7 @@ static void *loader(void *arg)
 		comp_cuda.cuCtxPopCurrent(&context);
 	}
 	if (ret)
-		COMP_WARN("the CUDA kernels did not load; the CPU will code device buffers");
+		explain_failure();
 	device->kernels = ret ? COMP_KERNELS_UNUSABLE : COMP_KERNELS_READY;
 	loaders--;
 	return NULL;
@@ -74,17 +96,7 @@ static void await_loaders(void)
 		usleep(1000);
 }
 
-/* A waiting load may hold locks that our copies need, so do not start one that is sure to wait. */
-static bool default_stream_is_idle(void)
-{
-	CUstreamCaptureStatus status;
-
-	/* The first call fails, harmlessly, just when the second would spoil a graph capture. */
-	return comp_cuda.cuStreamIsCapturing(CU_STREAM_LEGACY, &status) == CUDA_SUCCESS &&
-	       comp_cuda.cuStreamQuery(CU_STREAM_LEGACY) == CUDA_SUCCESS;
-}
-
-static void start_loader(struct comp_device *device)
+static void start_loader(struct comp_device *device, long wait_ms)
 {
 	struct timespec deadline;
 	sigset_t all, callers;
@@ -104,7 +116,7 @@ static void start_loader(struct comp_device *device)
 	}
 
 	clock_gettime(CLOCK_REALTIME, &deadline);
-	deadline.tv_nsec += LOAD_WAIT_MS * 1000000L;
+	deadline.tv_nsec += wait_ms * 1000000L;
 	deadline.tv_sec += deadline.tv_nsec / 1000000000;
 	deadline.tv_nsec %= 1000000000;
 	if (pthread_timedjoin_np(thread, NULL, &deadline)) {
@@ -114,10 +126,46 @@ static void start_loader(struct comp_device *device)
 	}
 }
 
+/*
+ * Whether the work that the default stream had at the first call has ended. The event is kept,
+ * since this happens once a context.
+ */
+static bool default_stream_moves(struct comp_device *device)
+{
+	CUevent event;
+
+	if (device->busy_mark)
+		return comp_cuda.cuEventQuery(device->busy_mark) == CUDA_SUCCESS;
+	if (COMP_CUDA(cuEventCreate, &event, CU_EVENT_DISABLE_TIMING))
+		return false;
+	if (COMP_CUDA(cuEventRecord, event, CU_STREAM_LEGACY))
+		comp_cuda.cuEventDestroy(event);
+	else
+		device->busy_mark = event;
+	return false;
+}
+
+/*
+ * A waiting load may hold locks that our copies need, so none starts behind a kernel that may never
+ * end. A program that always overlaps has no idle moment, but its kernels are seen to end.
+ */
+static void load_if_safe(struct comp_device *device)
+{
+	CUstreamCaptureStatus status;
+
+	/* This call fails, harmlessly, just when the others would spoil a graph capture. */
+	if (comp_cuda.cuStreamIsCapturing(CU_STREAM_LEGACY, &status))
+		return;
+	if (comp_cuda.cuStreamQuery(CU_STREAM_LEGACY) == CUDA_SUCCESS)
+		start_loader(device, LOAD_WAIT_MS);
+	else if (default_stream_moves(device))
+		start_loader(device, 0);
+}
+
 bool comp_kernels_ready(struct comp_device *device)
 {
-	if (device->kernels == COMP_KERNELS_UNLOADED && default_stream_is_idle())
-		start_loader(device);
+	if (device->kernels == COMP_KERNELS_UNLOADED)
+		load_if_safe(device);
 	return device->kernels == COMP_KERNELS_READY;
 }
 
@@ -129,7 +177,7 @@ int comp_kernels_settle(struct comp_device *device)
 		if (ret)
 			return ret;
 		if (device->kernels == COMP_KERNELS_UNLOADED)
-			start_loader(device);
+			start_loader(device, LOAD_WAIT_MS);
 		if (device->kernels == COMP_KERNELS_UNLOADED)
 			ret = -FI_ENOMEM;
 		comp_device_leave(device);

@@ -109,7 +109,8 @@ void comp_mapping_close(struct comp_mapping *mapping)
 {
 }
 
-bool comp_device_knows(const void *ptr, size_t len)
+bool comp_mapping_reaches(const struct comp_mapping *mapping, const void *ptr, size_t len,
+			  bool writable)
 {
 	return false;
 }

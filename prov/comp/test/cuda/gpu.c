@@ -3,11 +3,14 @@
 #include "gpu.h"
 
 #include <dlfcn.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #define QUOTE(name) #name
 #define GUARD 256
 #define WAITER_THREADS 128
+/* CU_MEM_LOCATION_TYPE_HOST_NUMA, which CUDA 12.1 lacks. */
+#define LOCATION_HOST_NUMA ((CUmemLocationType)3)
 
 extern const unsigned char user_kernels_image[];
 
@@ -33,9 +36,13 @@ void gpu_load(void)
 CUcontext gpu_use(int ordinal)
 {
 	CUcontext context;
-	int count;
+	int count, version;
 
 	gpu_load();
+	CU(cuDriverGetVersion, &version);
+	if (!standin && version / 1000 < CUDA_VERSION / 1000)
+		die("these kernels were built with CUDA %d, and the driver is for CUDA %d",
+		    CUDA_VERSION / 1000, version / 1000);
 	CU(cuInit, 0);
 	CU(cuDeviceGetCount, &count);
 	if (ordinal >= count)
@@ -70,6 +77,67 @@ unsigned int gpu_blocks_to_fill(CUfunction function, unsigned int threads)
 	return processors * blocks;
 }
 
+static CUmemLocation location_of(int ordinal)
+{
+	if (ordinal == THE_CPU)
+		return (CUmemLocation){ .type = LOCATION_HOST_NUMA };
+	return (CUmemLocation){ .type = CU_MEM_LOCATION_TYPE_DEVICE, .id = ordinal };
+}
+
+static CUmemAllocationProp properties_of(int owner)
+{
+	return (CUmemAllocationProp){ .type = CU_MEM_ALLOCATION_TYPE_PINNED,
+				      .location = location_of(owner) };
+}
+
+size_t granule(void)
+{
+	CUmemAllocationProp properties = properties_of(0);
+	size_t size;
+
+	CU(cuMemGetAllocationGranularity, &size, &properties, CU_MEM_ALLOC_GRANULARITY_MINIMUM);
+	return size;
+}
+
+uint8_t *range_reserve(size_t size)
+{
+	CUdeviceptr address;
+
+	CU(cuMemAddressReserve, &address, size, 0, 0, 0);
+	return (uint8_t *)address;
+}
+
+void range_map(uint8_t *ptr, size_t size, int owner)
+{
+	CUmemAllocationProp properties = properties_of(owner);
+	CUmemGenericAllocationHandle handle;
+
+	if (gpu.cuMemCreate(&handle, size, &properties, 0))
+		skip_case("the driver has no such memory");
+	CU(cuMemMap, (CUdeviceptr)ptr, size, 0, handle, 0);
+}
+
+void range_grant(uint8_t *ptr, size_t size, int ordinal, CUmemAccess_flags access)
+{
+	CUmemAccessDesc grant = { location_of(ordinal), access };
+
+	CU(cuMemSetAccess, (CUdeviceptr)ptr, size, &grant, 1);
+}
+
+/* A mapping for each granule, so that a long buffer spans several. */
+static uint8_t *mapped_new(size_t len, bool on_host)
+{
+	size_t step = granule(), size = roundup(len, step);
+	uint8_t *ptr = range_reserve(size);
+	CUdevice device;
+
+	CU(cuCtxGetDevice, &device);
+	for (size_t offset = 0; offset < size; offset += step)
+		range_map(ptr + offset, step, on_host ? THE_CPU : device);
+	range_grant(ptr, size, device, CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
+	return ptr;
+}
+
 static uint8_t *memory_new(enum memory memory, size_t size)
 {
 	CUdeviceptr address = 0;
@@ -89,6 +157,9 @@ static uint8_t *memory_new(enum memory memory, size_t size)
 	case PINNED:
 		CU(cuMemHostAlloc, (void **)&address, size, CU_MEMHOSTALLOC_DEVICEMAP);
 		break;
+	case MAPPED:
+	case HOST_NUMA:
+		return mapped_new(size, memory == HOST_NUMA);
 	}
 	return (uint8_t *)address;
 }

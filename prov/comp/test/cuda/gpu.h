@@ -11,6 +11,7 @@
 
 #define GPU_CALLS(X) \
 	X(cuCtxGetCurrent) \
+	X(cuCtxGetDevice) \
 	X(cuCtxSetCurrent) \
 	X(cuCtxSynchronize) \
 	X(cuDeviceGetAttribute) \
@@ -19,13 +20,19 @@
 	X(cuDevicePrimaryCtxGetState) \
 	X(cuDevicePrimaryCtxReset) \
 	X(cuDevicePrimaryCtxRetain) \
+	X(cuDriverGetVersion) \
 	X(cuInit) \
 	X(cuLaunchKernel) \
+	X(cuMemAddressReserve) \
 	X(cuMemAlloc) \
 	X(cuMemAllocAsync) \
 	X(cuMemAllocManaged) \
+	X(cuMemCreate) \
 	X(cuMemFree) \
+	X(cuMemGetAllocationGranularity) \
 	X(cuMemHostAlloc) \
+	X(cuMemMap) \
+	X(cuMemSetAccess) \
 	X(cuMemcpyDtoDAsync) \
 	X(cuMemcpyDtoH) \
 	X(cuMemcpyHtoD) \
@@ -66,7 +73,18 @@ enum memory {
 	POOLED,
 	MANAGED,
 	PINNED,
+	MAPPED,	   /* by cuMemMap */
+	HOST_NUMA, /* the same, in the host's memory, and closed to the CPU */
 };
+
+/* In place of a device's ordinal. */
+#define THE_CPU (-1)
+
+/* Mapped memory, step by step. Sizes are multiples of granule(). */
+size_t granule(void);
+uint8_t *range_reserve(size_t size);
+void range_map(uint8_t *ptr, size_t size, int owner);
+void range_grant(uint8_t *ptr, size_t size, int ordinal, CUmemAccess_flags access);
 
 /* Memory between guard bytes. */
 struct buffer {

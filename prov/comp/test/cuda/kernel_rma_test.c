@@ -352,6 +352,7 @@ enum fault {
 	WRONG_SIGNAL_OP,
 	UNKNOWN_PEER,
 	PAST_THE_BUFFER,
+	PAST_THE_MAPPING,
 	NOT_CUDA_MEMORY,
 };
 
@@ -387,6 +388,14 @@ static int spoil(struct step *step, enum fault fault)
 	case PAST_THE_BUFFER:
 		step->len = (size_t)1 << 40;
 		return FI_EFAULT;
+	case PAST_THE_MAPPING: {
+		uint8_t *range = range_reserve(2 * granule());
+
+		range_map(range, granule(), 0);
+		range_grant(range, granule(), 0, CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
+		step->local = range + granule() - 1;
+		return FI_EFAULT;
+	}
 	default:
 		step->local = buf_new(step->len);
 		return FI_EFAULT;
@@ -581,6 +590,7 @@ int main(int argc, char **argv)
 		CASE_ARG(failure_stops_the_queue, WRONG_SIGNAL_OP),
 		CASE_ARG(failure_stops_the_queue, UNKNOWN_PEER),
 		CASE_ARG(failure_stops_the_queue, PAST_THE_BUFFER),
+		CASE_ARG(failure_stops_the_queue, PAST_THE_MAPPING),
 		CASE_ARG(failure_stops_the_queue, NOT_CUDA_MEMORY),
 		CASE(peer_dies, .killed = 1 << 1, .connected = true),
 		CASE(cancel_ends_a_wait),

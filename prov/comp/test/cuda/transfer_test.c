@@ -563,6 +563,8 @@ int main(int argc, char **argv)
 		CASE(same_node_is_staged_and_raw, .shm = true),
 		CASE(data_that_does_not_shrink, .codec = EACH),
 		CASE_ARG(memory_kind, POOLED),
+		CASE_ARG(memory_kind, MAPPED),
+		CASE_ARG(memory_kind, HOST_NUMA),
 		CASE_ARG(memory_kind, MANAGED),
 		CASE_ARG(memory_kind, PINNED),
 		CASE(both_ways_at_once),

@@ -8,7 +8,7 @@
 #include "allocation.h"
 
 #define GRANULARITY ((size_t)1 << 16)
-#define HANDLES_MAX 64
+#define HANDLES_MAX 1024
 
 static LIST_HEAD(, reservation) reservations;
 /* A handle is an index of this. Its bytes belong to the range that it is mapped in. */
