@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/hot.h"
+#include "proto/ipc.h"
 #include "proto/rx_chunks.h"
 #include "proto/transmit.h"
 #include "transport/node/node.h"
@@ -70,6 +71,8 @@ static COMP_APART void pump(struct comp_core *core)
 		TAILQ_REMOVE(&core->active, flow, entry);
 		flow->active = false;
 		comp_chunks_progress(flow);
+		if (!STAILQ_EMPTY(&flow->ipc.pulls) && comp_ipc_poll(flow))
+			comp_flow_activate(flow);
 		if (flow->yields)
 			comp_flow_activate(flow);
 		else

@@ -4,6 +4,8 @@
 
 #include "ep/endpoint.h"
 #include "proto/atomic.h"
+#include "proto/ipc.h"
+#include "proto/offer.h"
 #include "proto/recv.h"
 #include "proto/rma.h"
 #include "proto/rndv.h"
@@ -30,6 +32,9 @@ static const struct {
 	[COMP_PKT_WRITE] = { comp_on_write, sizeof(struct comp_access), true },
 	[COMP_PKT_READ] = { comp_on_read, sizeof(struct comp_access), false },
 	[COMP_PKT_ATOMIC] = { comp_on_atomic, sizeof(struct comp_access), false },
+	[COMP_PKT_EXPORT] = { comp_on_export, sizeof(struct comp_export), false },
+	[COMP_PKT_OFFER] = { comp_on_offer, sizeof(struct comp_offer), false },
+	[COMP_PKT_COPIED] = { comp_on_copied, sizeof(struct comp_ack), false },
 };
 
 static struct comp_endpoint *endpoint_of(struct comp_peers *peers)
@@ -49,6 +54,7 @@ static struct comp_peer *make(void)
 	TAILQ_INIT(&flow->sending);
 	STAILQ_INIT(&flow->encodes);
 	STAILQ_INIT(&flow->in.decodes);
+	STAILQ_INIT(&flow->ipc.pulls);
 	return &flow->peer;
 }
 
@@ -105,6 +111,7 @@ static void on_down(struct comp_peer *peer, int error, const void *data, size_t 
 	flow->last_unacked = 0;
 	flow->pause = COMP_PAUSE_IDLE;
 	comp_op_fail_all(flow, error);
+	comp_ipc_forget(flow);
 	while (!STAILQ_EMPTY(&flow->encodes))
 		comp_chunks_flush(flow);
 	comp_chunks_finish_decodes(flow);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Who may touch memory from cuMemMap or from a pool, which belongs to no context. */
+/* Who may touch a piece of memory: the CPU, which devices, and whether others can map it. */
 #include "mem/access.h"
 
 #include <errno.h>
@@ -57,4 +57,18 @@ int comp_accessor_of(const void *ptr, CUmemoryPool pool, CUmemorytype type, int 
 	if (reader < 0)
 		COMP_WARN("no device has access to the memory at %p; see cuMemSetAccess", ptr);
 	return reader;
+}
+
+bool comp_allocation_at(const void *ptr, struct comp_allocation *allocation)
+{
+	CUpointer_attribute attributes[] = { CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE,
+					     CU_POINTER_ATTRIBUTE_BUFFER_ID,
+					     CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+					     CU_POINTER_ATTRIBUTE_RANGE_SIZE };
+	unsigned int capable = 0;
+	void *values[] = { &capable, &allocation->id, &allocation->base, &allocation->size };
+
+	return !comp_cuda.cuPointerGetAttributes(sizeof(values) / sizeof(*values), attributes,
+						 values, (CUdeviceptr)ptr) &&
+	       capable;
 }

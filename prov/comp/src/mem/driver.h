@@ -27,6 +27,9 @@
 	X(cuEventRecord) \
 	X(cuGetErrorName) \
 	X(cuInit) \
+	X(cuIpcCloseMemHandle) \
+	X(cuIpcGetMemHandle) \
+	X(cuIpcOpenMemHandle) \
 	X(cuLaunchKernel) \
 	X(cuMemAlloc) \
 	X(cuMemFree) \

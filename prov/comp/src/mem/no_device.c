@@ -2,6 +2,7 @@
 /* The device interface of a build without CUDA: every pointer is the CPU's. */
 #include <rdma/fi_errno.h>
 
+#include "mem/ipc.h"
 #include "mem/mapping.h"
 
 struct comp_device {
@@ -113,4 +114,40 @@ bool comp_mapping_reaches(const struct comp_mapping *mapping, const void *ptr, s
 			  bool writable)
 {
 	return false;
+}
+
+bool comp_allocation_find(struct comp_device *device, const void *ptr, size_t len,
+			  struct comp_allocation *allocation)
+{
+	return false;
+}
+
+bool comp_allocation_is_live(const struct comp_allocation *allocation)
+{
+	return false;
+}
+
+int comp_allocation_export(struct comp_device *device, const struct comp_allocation *allocation,
+			   uint8_t handle[COMP_IPC_HANDLE_SIZE])
+{
+	return -FI_ENODEV;
+}
+
+struct comp_import *comp_import_new(const struct comp_allocation *allocation, const uint8_t *handle)
+{
+	return NULL;
+}
+
+void comp_import_release(struct comp_import *import)
+{
+}
+
+int comp_ipc_copy_start(struct comp_ipc_copy *copy, void *dst, uint64_t src, size_t len)
+{
+	return -FI_ENODEV;
+}
+
+int comp_ipc_copy_poll(struct comp_ipc_copy *copy)
+{
+	return -FI_ENODEV;
 }

@@ -44,6 +44,9 @@ enum comp_packet_type {
 	COMP_PKT_WRITE,
 	COMP_PKT_READ,
 	COMP_PKT_ATOMIC,
+	COMP_PKT_EXPORT,
+	COMP_PKT_OFFER,
+	COMP_PKT_COPIED, /* a struct comp_ack */
 	COMP_PKT_TYPES,
 	COMP_PKT_SEAL = 0xff,
 };
@@ -61,6 +64,7 @@ enum comp_packet_flag {
 	COMP_FLAG_ANSWER = 1 << 9,
 	COMP_FLAG_STARVED = 1 << 10, /* the sender has too little credit */
 	COMP_FLAG_CODED = 1 << 11,   /* the payload is compressed */
+	COMP_FLAG_EXPORTED = 1 << 15, /* on RTS: addr is in the EXPORT that has this key */
 };
 
 struct comp_hdr {
@@ -142,6 +146,27 @@ struct comp_ack {
 	struct comp_hdr hdr;
 	uint64_t id;
 	uint64_t error; /* positive FI_E* code */
+};
+
+#define COMP_EXPORT_SLOTS 256
+
+/* Puts an allocation of device memory in a slot of the receiver's table. Key 0 empties the slot. */
+struct comp_export {
+	struct comp_hdr hdr;
+	uint32_t slot;
+	uint32_t pid;
+	uint64_t key;
+	uint64_t base;
+	uint64_t size;
+	uint8_t handle[64]; /* CUDA's */
+};
+
+/* In place of all the DATA of a write or a read. A COPIED answers it. */
+struct comp_offer {
+	struct comp_hdr hdr;
+	uint64_t id;
+	uint64_t addr;
+	uint64_t key; /* of an EXPORT */
 };
 
 struct comp_range {

@@ -30,6 +30,13 @@ enum comp_op_state {
 	COMP_OP_DONE,
 };
 
+/* Of the OFFER that may stand in for the DATA of an RMA. */
+enum __attribute__((packed)) comp_offer_state {
+	COMP_OFFER_NONE,
+	COMP_OFFER_OPEN, /* the operation stays first in its list, and sends nothing */
+	COMP_OFFER_OVER,
+};
+
 struct comp_op {
 	struct comp_proto *proto;
 	struct comp_flow *flow; /* NULL until a receive is matched */
@@ -39,6 +46,7 @@ struct comp_op {
 	bool ack;	/* one is to be awaited or, on the peer's operation, sent */
 	bool published; /* packets find it by its id */
 	bool offered;	/* the receiver may read it */
+	enum comp_offer_state offer;
 	uint8_t range_count;
 	struct comp_op *parent;	   /* the multi-receive that this message lands in */
 	struct comp_staging *copy; /* of what the application may reuse at once */

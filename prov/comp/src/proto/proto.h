@@ -142,6 +142,12 @@ struct comp_flow {
 
 	struct comp_message *filling; /* the unexpected message whose prefix is arriving */
 	struct comp_rx_stream in;
+
+	/* ipc.c writes these. */
+	struct {
+		struct comp_ipc_tables *tables; /* NULL until device memory is exported */
+		STAILQ_HEAD(, comp_ipc_pull) pulls;
+	} ipc;
 };
 
 static inline struct comp_flow *comp_flow_of(struct comp_peer *peer)

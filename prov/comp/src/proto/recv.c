@@ -171,7 +171,7 @@ bool comp_on_rts(struct comp_flow *flow, const void *packet, size_t len, size_t 
 
 	if (!comp_tail_parse(packet, len, sizeof(*rts), body_len, &tail) || rts->size > SSIZE_MAX ||
 	    rts->prefix > rts->size || tail.hdr->plain_len > rts->prefix ||
-	    (rts->prefix && rts->hdr.flags & COMP_FLAG_READABLE) ||
+	    (rts->prefix && rts->hdr.flags & (COMP_FLAG_READABLE | COMP_FLAG_EXPORTED)) ||
 	    !arrive(flow, &message, find_receive(flow, rts->hdr.flags, rts->tag, &message.match)))
 		return false;
 	return !rts->prefix || comp_chunks_take(flow, rts->id, false, &tail);

@@ -164,8 +164,9 @@ static bool revoke_in(struct comp_flow *flow, const struct comp_region *region)
 		next = TAILQ_NEXT(op, flow_entry);
 		if (!touches(op, region))
 			continue;
-		in_use |= op->holds;
-		if (op->state != COMP_OP_DONE)
+		/* The initiator may be copying what was offered, and cannot be stopped. */
+		in_use |= op->holds || op->offer == COMP_OFFER_OPEN;
+		if (op->state != COMP_OP_DONE && op->offer != COMP_OFFER_OPEN)
 			comp_op_end(op, FI_EACCES);
 	}
 	return in_use;

@@ -5,6 +5,7 @@
 
 #include <stdlib.h>
 
+#include "proto/ipc.h"
 #include "proto/tx_chunks.h"
 #include "stats/report.h"
 
@@ -57,6 +58,21 @@ int comp_rndv_offer(struct comp_op *op, const struct comp_step *step)
 	return comp_chunks_send(op, step, &rts.hdr, sizeof(rts), 0);
 }
 
+/* So is memory that cannot be exported after all. */
+int comp_rndv_export(struct comp_op *op, const struct comp_step *step)
+{
+	struct comp_rts rts = rts_of(op);
+
+	rts.key = comp_ipc_export(op);
+	if (rts.key) {
+		rts.hdr.flags |= COMP_FLAG_EXPORTED;
+		rts.addr = (uintptr_t)op->buffer.segments[0].base;
+		op->offered = true;
+		op->reason = step->reason;
+	}
+	return comp_chunks_send(op, step, &rts.hdr, sizeof(rts), 0);
+}
+
 /* A packet for an operation that has already ended is no breach: the two may have crossed. */
 bool comp_on_cts(struct comp_flow *flow, const void *packet, size_t len, size_t body_len)
 {
@@ -94,6 +110,39 @@ static void send_cts(struct comp_op *op)
 	comp_packet_send(peer, packet);
 }
 
+void comp_count_pulled(const struct comp_op *op, enum comp_side side)
+{
+	struct comp_counters *counters = &op->proto->counters;
+	struct comp_peer *peer = &op->flow->peer;
+
+	comp_count_wire(counters, side, op->limit, comp_peer_is_local(peer));
+	if (side == COMP_RECEIVED) {
+		comp_count_raw(counters, COMP_RECEIVED, op->limit);
+		counters->totals.rx_direct_bytes += op->limit;
+		comp_report_renew(counters);
+		return;
+	}
+	comp_flow_count_raw(op->flow, op->limit);
+	comp_count_sending(counters, op->limit, (struct comp_bytes){ op->limit, op->limit });
+	comp_count_reason(counters, op->reason, op->limit);
+	counters->totals.tx_direct_bytes += op->limit;
+	if (peer->counters)
+		peer->counters->wire += op->limit;
+}
+
+/* What cannot be read is asked for. If the connection is ending, that fails in its turn. */
+static void pulled(struct comp_op *op, int error)
+{
+	if (op->state != COMP_OP_DONE && error) {
+		send_cts(op);
+	} else if (op->state != COMP_OP_DONE) {
+		comp_count_pulled(op, COMP_RECEIVED);
+		op->ack = true;
+		comp_op_end(op, 0);
+	}
+	comp_op_release(op, 0);
+}
+
 /* The transport registers host memory as it goes. */
 static bool may_pull_into(struct comp_op *op)
 {
@@ -111,6 +160,11 @@ void comp_rndv_answer(struct comp_op *op, const struct comp_message *message)
 			op->limit && may_pull_into(op);
 	struct pull *pull = readable ? malloc(sizeof(*pull)) : NULL;
 
+	if (!pull && message->flags & COMP_FLAG_EXPORTED &&
+	    comp_ipc_pull(op, message->addr, message->key, pulled)) {
+		comp_op_set_state(op, COMP_OP_PULLING);
+		return;
+	}
 	if (!pull) {
 		send_cts(op);
 		return;
@@ -123,40 +177,13 @@ void comp_rndv_answer(struct comp_op *op, const struct comp_message *message)
 	conn->transport->ops->read(conn, &pull->rx);
 }
 
-/* What cannot be read is asked for. If the connection has ended, that fails in its turn. */
 void comp_rndv_fetched(struct comp_rx *rx, int error)
 {
 	struct pull *pull = container_of(rx, struct pull, rx);
 	struct comp_op *op = pull->op;
-	struct comp_counters *counters = &op->proto->counters;
 
 	free(pull);
-	if (error) {
-		send_cts(op);
-	} else {
-		comp_count_raw(counters, COMP_RECEIVED, op->limit);
-		comp_count_wire(counters, COMP_RECEIVED, op->limit,
-				comp_peer_is_local(&op->flow->peer));
-		counters->totals.rx_direct_bytes += op->limit;
-		comp_report_renew(counters);
-		op->ack = true;
-		comp_op_end(op, 0);
-	}
-	comp_op_release(op, 0);
-}
-
-static void count_pulled(const struct comp_op *op)
-{
-	struct comp_counters *counters = &op->proto->counters;
-	struct comp_peer *peer = &op->flow->peer;
-
-	comp_flow_count_raw(op->flow, op->size);
-	comp_count_sending(counters, op->size, (struct comp_bytes){ op->size, op->size });
-	comp_count_reason(counters, op->reason, op->size);
-	comp_count_wire(counters, COMP_SENT, op->size, comp_peer_is_local(peer));
-	counters->totals.tx_direct_bytes += op->size;
-	if (peer->counters)
-		peer->counters->wire += op->size;
+	pulled(op, error);
 }
 
 /* A receive that is too short has all that it wants before the sender has finished. */
@@ -170,7 +197,7 @@ bool comp_on_ack(struct comp_flow *flow, const void *packet, size_t len, size_t 
 	if (!op)
 		return true;
 	if (op->offered)
-		count_pulled(op);
+		comp_count_pulled(op, COMP_SENT);
 	comp_op_end(op, (int)ack->error);
 	return true;
 }

@@ -3,7 +3,9 @@
 #include "proto/select.h"
 
 #include "base/clock.h"
+#include "mem/ipc.h"
 #include "pipeline/described.h"
+#include "proto/ipc.h"
 
 /* Where bodies are pulled anyway, a longer message waits for its receive, and saves a copy. */
 #define PUSH_MAX COMP_KB(512)
@@ -157,12 +159,35 @@ static bool suits_pulling(const struct comp_op *op, size_t prefix)
 	       !op->proto->settings.checksum;
 }
 
+/* What fits a packet completes without the peer, as it does from the host's memory. */
+static bool suits_ipc(const struct comp_op *op)
+{
+	const struct comp_segment *source = op->buffer.segments;
+	const struct comp_peer *peer = &op->flow->peer;
+	struct comp_allocation allocation;
+
+	return op->size > peer->conn->packet_max && op->buffer.count == 1 &&
+	       comp_ipc_may_use(op->proto, source) && comp_peer_is_local(peer) &&
+	       !op->proto->settings.checksum &&
+	       comp_allocation_find(source->device, source->base, op->size, &allocation);
+}
+
+bool comp_select_is_offer(const struct comp_op *op)
+{
+	return op->flags & FI_RMA && !op->offset && op->offer == COMP_OFFER_NONE && suits_ipc(op);
+}
+
 static enum comp_protocol select_for_message(struct comp_op *op, struct comp_step *step)
 {
 	size_t prefix = prefix_for(op);
 
 	if (comp_select_is_eager(op->flow, op->flags, op->size))
 		return COMP_EAGER;
+	if (suits_ipc(op)) {
+		op->allowed = 0;
+		*step = raw_step(0, COMP_RAW_SAME_NODE);
+		return COMP_IPC;
+	}
 	if (suits_pulling(op, prefix)) {
 		op->allowed = prefix ? prefix : op->size;
 		*step = comp_select_step(op);
@@ -184,6 +209,6 @@ enum comp_protocol comp_select_protocol(struct comp_op *op, struct comp_step *st
 		return COMP_ATOMIC;
 	if (op->flags & FI_READ)
 		return COMP_READ;
-	*step = comp_select_step(op);
+	*step = comp_select_is_offer(op) ? raw_step(0, COMP_RAW_SAME_NODE) : comp_select_step(op);
 	return COMP_WRITE;
 }

@@ -9,6 +9,7 @@ enum comp_protocol {
 	COMP_EAGER, /* one packet */
 	COMP_PUSH,  /* an RTS, and chunks as far as credit goes; any rest after a CTS */
 	COMP_PULL,  /* an RTS, and the receiver reads the message */
+	COMP_IPC,   /* the same, from device to device on one node */
 	COMP_WRITE,
 	COMP_READ,
 	COMP_ATOMIC,
@@ -31,6 +32,8 @@ static inline bool comp_select_is_eager(const struct comp_flow *flow, uint64_t f
 
 /* For a QUEUED operation. Sets op->allowed, and the first step where chunks are to follow. */
 enum comp_protocol comp_select_protocol(struct comp_op *op, struct comp_step *step);
+/* Whether an operation that has bytes to send is to make an OFFER of them instead. */
+bool comp_select_is_offer(const struct comp_op *op);
 /* For what lies between op->offset and op->allowed. */
 struct comp_step comp_select_step(struct comp_op *op);
 

@@ -8,6 +8,7 @@
 #include "pipeline/frame.h"
 #include "proto/atomic.h"
 #include "proto/eager.h"
+#include "proto/offer.h"
 #include "proto/rma.h"
 #include "proto/rndv.h"
 #include "proto/tx_chunks.h"
@@ -35,6 +36,8 @@ static int start(struct comp_op *op)
 		return comp_rndv_push(op, &step);
 	case COMP_PULL:
 		return comp_rndv_offer(op, &step);
+	case COMP_IPC:
+		return comp_rndv_export(op, &step);
 	case COMP_WRITE:
 		return comp_rma_write(op, &step);
 	case COMP_READ:
@@ -61,6 +64,10 @@ static struct comp_op *next_op(struct comp_flow *flow)
 
 	if (queued && queued->state == COMP_OP_QUEUED && !may_start(queued))
 		queued = NULL;
+	if (queued && queued->offer == COMP_OFFER_OPEN)
+		queued = NULL;
+	if (sending && sending->offer == COMP_OFFER_OPEN)
+		sending = NULL;
 	/* A read's request is short, and starts a transfer the other way. */
 	return queued && (!sending || flow->queued_next || queued->flags & FI_READ) ? queued
 										    : sending;
@@ -73,7 +80,7 @@ static int advance(struct comp_op *op)
 
 	op->flow->queued_next = op->state == COMP_OP_SENDING;
 	if (op->state != COMP_OP_QUEUED)
-		return comp_chunks_send_next(op);
+		return comp_select_is_offer(op) ? comp_offer_send(op) : comp_chunks_send_next(op);
 	ret = start(op);
 	if (ret && ret != -FI_EAGAIN)
 		comp_op_end(op, -ret);

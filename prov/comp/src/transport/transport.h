@@ -139,6 +139,8 @@ struct comp_transport_ops {
 	void (*resume)(struct comp_conn *conn);
 	/* Only if it pulls. A failure leaves the connection up where it can. */
 	void (*read)(struct comp_conn *conn, struct comp_rx *rx);
+	/* Only if it is local: whether the peer has closed, even if closed() is yet to come. */
+	bool (*is_abandoned)(struct comp_conn *conn);
 	/* NULL if memory needs no registration. The key of *mr lets the peer read it. */
 	int (*reg)(const struct comp_transport *transport, struct iovec memory, bool writable,
 		   struct fid_mr **mr);

@@ -190,6 +190,11 @@ struct buffer buffer_of_data(enum memory memory, size_t offset, size_t len, uint
 	return buffer_new(memory, offset, data_new(len, seed), len);
 }
 
+void buffer_free(const struct buffer *buffer)
+{
+	CU(cuMemFree, (CUdeviceptr)(buffer->ptr - buffer->front));
+}
+
 void buffer_put(const struct buffer *buffer, const void *data)
 {
 	put(buffer->memory, buffer->ptr, data, buffer->len);

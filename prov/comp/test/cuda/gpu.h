@@ -97,6 +97,7 @@ struct buffer {
 /* Starts offset bytes past an aligned address, and holds a copy of data or else guard bytes. */
 struct buffer buffer_new(enum memory memory, size_t offset, const void *data, size_t len);
 struct buffer buffer_of_data(enum memory memory, size_t offset, size_t len, uint32_t seed);
+void buffer_free(const struct buffer *buffer);
 void buffer_put(const struct buffer *buffer, const void *data);
 /* Returns a copy that the harness frees, having checked the guards. */
 uint8_t *buffer_get(const struct buffer *buffer);

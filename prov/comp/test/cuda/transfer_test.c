@@ -35,7 +35,7 @@ static void four_directions(void)
 	}
 }
 
-static void same_node_is_staged_and_raw(void)
+static void same_node_is_raw(void)
 {
 	static const size_t lengths[] = { 1, MEDIUM, CHUNKS, LARGE };
 	struct node *node = gpu_node();
@@ -560,7 +560,7 @@ int main(int argc, char **argv)
 	static const struct test_case cases[] = {
 		CASE(four_directions, .codec = EACH),
 		CASE(four_directions, .codec = "pack", .connected = true),
-		CASE(same_node_is_staged_and_raw, .shm = true),
+		CASE(same_node_is_raw, .shm = true),
 		CASE(data_that_does_not_shrink, .codec = EACH),
 		CASE_ARG(memory_kind, POOLED),
 		CASE_ARG(memory_kind, MAPPED),

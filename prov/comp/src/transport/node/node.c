@@ -281,6 +281,11 @@ static bool node_has_room(struct comp_conn *conn)
 	return comp_rings_have_room(&conn_of(conn)->rings);
 }
 
+static bool node_is_abandoned(struct comp_conn *conn)
+{
+	return comp_rings_peer_has_stopped(&conn_of(conn)->rings);
+}
+
 /* The rings outlive the side that wrote them. */
 static bool node_flush(struct comp_conn *conn)
 {
@@ -390,6 +395,7 @@ static const struct comp_transport_ops node_ops = {
 	.fetch = node_fetch,
 	.resume = node_resume,
 	.read = node_read,
+	.is_abandoned = node_is_abandoned,
 	.poll = node_poll,
 	.may_sleep = node_may_sleep,
 };

@@ -40,6 +40,7 @@ struct ring {
 	/* The writer's. */
 	_Alignas(CACHE_LINE) _Atomic uint64_t pipe_head;
 	uint64_t token_addr, token;
+	atomic_bool stopped;
 	/* A slot that starts near the end runs on past it, so that every packet is in one piece. */
 	_Alignas(CACHE_LINE) char slots[RING_SIZE + SLOT_SIZE(COMP_RING_PACKET_MAX)];
 	char pipe[PIPE_SIZE];
@@ -402,6 +403,13 @@ void comp_rings_stop(struct comp_rings *rings)
 		serve_bodies(rings);
 	rings->stopped = true;
 	*(volatile uint64_t *)&rings->token = 0;
+	if (rings->mapping)
+		rings->out->stopped = true;
+}
+
+bool comp_rings_peer_has_stopped(const struct comp_rings *rings)
+{
+	return rings->in->stopped;
 }
 
 void comp_rings_release(struct comp_rings *rings, int error)

@@ -49,6 +49,7 @@ bool comp_rings_may_sleep(struct comp_rings *rings);
 
 /* Nothing is read, written or delivered after this. */
 void comp_rings_stop(struct comp_rings *rings);
+bool comp_rings_peer_has_stopped(const struct comp_rings *rings);
 /* Gives back all that is open, and unmaps the memory. */
 void comp_rings_release(struct comp_rings *rings, int error);
 

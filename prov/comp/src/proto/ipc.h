@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Device memory that peers on one node show each other. Each end keeps a table of the allocations
+ * that it has exported, and EXPORT packets keep the other's copy of that table up to date.
+ */
+#ifndef COMP_PROTO_IPC_H
+#define COMP_PROTO_IPC_H
+
+#include "proto/op.h"
+
+static inline bool comp_ipc_may_use(const struct comp_proto *proto,
+				    const struct comp_segment *segment)
+{
+	return segment->device && segment->device != &comp_device_opaque &&
+	       proto->settings.gpu_ipc && proto->hmem.mode != FI_HMEM_P2P_DISABLED;
+}
+
+/* Makes the operation's buffer known to its peer, and returns the key for it, or 0. */
+uint64_t comp_ipc_export(struct comp_op *op);
+bool comp_on_export(struct comp_flow *flow, const void *packet, size_t len, size_t body_len);
+
+/*
+ * Starts to copy op->limit bytes from the peer's addr into the operation's buffer, or returns
+ * false. Holds the operation, which done() releases. Its error is a positive FI_E* code.
+ */
+bool comp_ipc_pull(struct comp_op *op, uint64_t addr, uint64_t key,
+		   void (*done)(struct comp_op *op, int error));
+/* Returns whether copies are still under way. */
+bool comp_ipc_poll(struct comp_flow *flow);
+
+/* For a connection that has ended. */
+void comp_ipc_forget(struct comp_flow *flow);
+
+#endif /* COMP_PROTO_IPC_H */
