@@ -145,7 +145,8 @@ static int post_data(struct comp_gpu_queue *queue, struct entry *entry)
 	if (!request->len && has_signal(request))
 		return 0;
 	/* To the host, a pointer to shared or local memory would be a wild one. */
-	if (request->len && !comp_mapping_reaches(&queue->mapping, local, request->len, request->op == FI_COMP_GPU_GET))
+	if (request->len && !comp_mapping_reaches(&queue->mapping, local, request->len,
+						  request->op == FI_COMP_GPU_GET))
 		return -FI_EFAULT;
 	return post(queue, entry, local, &remote, data_flags(request));
 }

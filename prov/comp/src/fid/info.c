@@ -358,6 +358,7 @@ int comp_getinfo(uint32_t version, const char *node, const char *service, uint64
 	if (ret)
 		return ret;
 	comp_device_configure(settings.gpu_memory, (int)settings.zstd_level);
+	comp_device_permit_gdrcopy(settings.gdrcopy);
 	ret = comp_check_hints(version, hints);
 	if (!ret)
 		ret = comp_choice_apply(wishes_of(hints).ep->protocol, &settings);

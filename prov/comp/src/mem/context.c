@@ -9,6 +9,7 @@
 
 #include "base/log.h"
 #include "mem/access.h"
+#include "mem/gdr.h"
 
 static size_t staging_limit = 256 << 20;
 static int codec_zstd_level = 1;
@@ -234,7 +235,7 @@ int comp_device_of(const void *ptr, struct comp_device **device)
 	CUpointer_attribute attributes[] = {
 		CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
 		CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
-		CU_POINTER_ATTRIBUTE_CONTEXT, CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE,
+		CU_POINTER_ATTRIBUTE_CONTEXT,	  CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE,
 	};
 	unsigned int type = 0, managed = 0, synced = 0;
 	int ordinal = 0, ret;
@@ -260,7 +261,8 @@ int comp_device_of(const void *ptr, struct comp_device **device)
 		return 0;
 	default:
 		/* Once a kernel has crashed, any call may fail, even for the host's memory. */
-		return comp_cpu_can_read(ptr) ? 0 : comp_cuda_check(result, "cuPointerGetAttributes");
+		return comp_cpu_can_read(ptr) ? 0
+					      : comp_cuda_check(result, "cuPointerGetAttributes");
 	}
 	/* The CPU could touch managed memory, but would drag it off the device page by page. */
 	if (type != CU_MEMORYTYPE_DEVICE && !managed && !is_closed_to_cpu(ptr, type, context))
@@ -312,10 +314,14 @@ int comp_bounce_write(struct comp_device *device, CUdeviceptr dst, const void *h
 	return ret;
 }
 
+/* gdrcopy promises no order to a kernel that is running, as one with an RMA queue is. */
 int comp_device_read(struct comp_device *device, void *host, const void *src, size_t len)
 {
-	int ret = comp_device_enter(device);
+	int ret;
 
+	if (!device->mappings && comp_gdr_read(host, src, len))
+		return 0;
+	ret = comp_device_enter(device);
 	if (ret)
 		return ret;
 	ret = comp_bounce_read(device, host, (CUdeviceptr)src, len);
@@ -325,8 +331,11 @@ int comp_device_read(struct comp_device *device, void *host, const void *src, si
 
 int comp_device_write(struct comp_device *device, void *dst, const void *host, size_t len)
 {
-	int ret = comp_device_enter(device);
+	int ret;
 
+	if (!device->mappings && comp_gdr_write(dst, host, len))
+		return 0;
+	ret = comp_device_enter(device);
 	if (ret)
 		return ret;
 	ret = comp_bounce_write(device, (CUdeviceptr)dst, host, len);

@@ -131,8 +131,8 @@ struct comp_device {
 	pthread_mutex_t lock; /* guards the streams and the bounce buffer */
 	CUstreamCaptureMode callers_mode;
 	CUstream direct, to_host, to_device;
-	CUstream plugged; /* made when a plug-in first needs it */
-	CUstream from_peers; /* made for the first copy by IPC */
+	CUstream plugged;		      /* made when a plug-in first needs it */
+	CUstream from_peers;		      /* made for the first copy by IPC */
 	SLIST_HEAD(, comp_view) unused_views; /* of peers' memory, to be closed */
 	CUevent busy_mark; /* in the default stream, if that kept the kernels from loading */
 

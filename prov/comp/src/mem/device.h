@@ -64,6 +64,7 @@ bool comp_device_available(void);
 
 /* Sets the most staging memory that each device may take. Call before any other use. */
 void comp_device_configure(size_t staging_bytes, int zstd_level);
+void comp_device_permit_gdrcopy(bool permit);
 
 /*
  * Sets up the calling thread's current context, if it has one, while no kernel of the application

@@ -61,8 +61,10 @@ static void explain_failure(void)
 	/* A driver runs the code of any toolkit up to its own major version. */
 	if (driver / 1000 < CUDA_VERSION / 1000)
 		fprintf(stderr,
-			"ofi_comp: the CPU codes GPU buffers, since comp was built with CUDA %d and "
-			"the driver is for CUDA %d.%d; update the driver, or build with that CUDA\n",
+			"ofi_comp: the CPU codes GPU buffers, since comp was built with CUDA %d "
+			"and "
+			"the driver is for CUDA %d.%d; update the driver, or build with that "
+			"CUDA\n",
 			CUDA_VERSION / 1000, driver / 1000, driver % 1000 / 10);
 	else
 		fputs("ofi_comp: the CPU codes GPU buffers, since the CUDA kernels did not load; "

@@ -18,6 +18,10 @@ void comp_device_configure(size_t staging_bytes, int zstd_level)
 {
 }
 
+void comp_device_permit_gdrcopy(bool permit)
+{
+}
+
 void comp_device_prepare(void)
 {
 }

@@ -62,8 +62,8 @@ enum comp_packet_flag {
 	COMP_FLAG_READABLE = 1 << 7, /* on RTS: the message may be read from addr */
 	COMP_FLAG_ASK = 1 << 8,	     /* answer at once, with credit and feedback */
 	COMP_FLAG_ANSWER = 1 << 9,
-	COMP_FLAG_STARVED = 1 << 10, /* the sender has too little credit */
-	COMP_FLAG_CODED = 1 << 11,   /* the payload is compressed */
+	COMP_FLAG_STARVED = 1 << 10,  /* the sender has too little credit */
+	COMP_FLAG_CODED = 1 << 11,    /* the payload is compressed */
 	COMP_FLAG_EXPORTED = 1 << 15, /* on RTS: addr is in the EXPORT that has this key */
 };
 

@@ -56,8 +56,10 @@ static const struct number_setting numbers[] = {
 	  "Send checksums, so that the receiver reports damaged data as FI_ECRC" },
 	{ FIELD(shm), comp_parse_switch, "1", 0, 1, "0 or 1",
 	  "Reach peers on the same node through shared memory, uncompressed" },
-	{ FIELD(gpu_ipc), parse_switch, "1", 0, 1, "0 or 1",
+	{ FIELD(gpu_ipc), comp_parse_switch, "1", 0, 1, "0 or 1",
 	  "Copy from GPU to GPU by CUDA IPC between peers on the same node" },
+	{ FIELD(gdrcopy), comp_parse_switch, "1", 0, 1, "0 or 1",
+	  "Copy small GPU buffers with gdrcopy, if it is installed" },
 };
 
 #define NUMBER_COUNT (sizeof(numbers) / sizeof(numbers[0]))

@@ -20,6 +20,7 @@ struct comp_settings {
 	size_t checksum; /* 0 or 1 */
 	size_t shm;	 /* 0 or 1 */
 	size_t gpu_ipc;	 /* 0 or 1 */
+	size_t gdrcopy;	 /* 0 or 1 */
 };
 
 void comp_settings_define(void);

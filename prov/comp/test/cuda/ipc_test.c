@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Device memory between processes of one node: CUDA IPC, its cache of handles, and its fall-back. */
+/* Device memory between processes of one node: CUDA IPC, its cache of handles, and its fall-back.
+ */
 #include <signal.h>
 #include <unistd.h>
 
@@ -274,8 +275,8 @@ static void refusal_is_remembered(void)
 static void write_and_read(void)
 {
 	struct node *node = gpu_node();
-	struct buffer buffer = job.rank ? buffer_new(DEVICE, 1, NULL, LARGE)
-					: buffer_of_data(DEVICE, 2, LARGE, 1);
+	struct buffer buffer =
+		job.rank ? buffer_new(DEVICE, 1, NULL, LARGE) : buffer_of_data(DEVICE, 2, LARGE, 1);
 
 	expose_on_target(node, &buffer);
 	if (job.rank == 0) {

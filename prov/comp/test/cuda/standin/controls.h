@@ -6,6 +6,13 @@
 #include <cuda.h>
 #include <stdbool.h>
 
+enum gdr_call {
+	GDR_NO_CALL,
+	GDR_OPEN,
+	GDR_PIN,
+	GDR_MAP,
+};
+
 struct standin_controls {
 	/* When set, one driver call fails with fail_result: the one after fail_after others. */
 	CUresult fail_result;
@@ -25,6 +32,11 @@ struct standin_controls {
 	bool queries_see_faults;
 	/* No IPC handle opens, as between devices that cannot reach each other. */
 	bool no_peer_access;
+
+	/* For the stand-in of gdrcopy. */
+	enum gdr_call gdr_fails;
+	size_t gdr_attempts, gdr_pins, gdr_bytes;
+	unsigned long long last_buffer_id;
 
 	size_t ipc_opens, ipc_refusals;
 	size_t ipc_mappings; /* that are open now */

@@ -9,6 +9,8 @@
 #pragma GCC visibility push(default)
 #include "controls.h"
 extern struct standin_controls standin;
+/* For gdrcopy: the host's view of memory from cuMemAlloc and the id of its buffer, or NULL. */
+void *standin_peek(uint64_t address, size_t len, unsigned long long *id);
 #pragma GCC visibility pop
 
 #include <sys/queue.h>

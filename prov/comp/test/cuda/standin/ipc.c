@@ -30,7 +30,8 @@ static void move_to_file(struct allocation *found)
 	if (fd <= 0 || write(fd, found->bytes, found->size) != (ssize_t)found->size ||
 	    fstat(fd, &file))
 		abort();
-	need(mmap(found->bytes, found->size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd, 0));
+	need(mmap(found->bytes, found->size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd,
+		  0));
 	need(mmap((void *)found->address, found->size, PROT_NONE, MAP_SHARED | MAP_FIXED, fd, 0));
 	handle.pid = getpid();
 	handle.fd = found->fd = fd;

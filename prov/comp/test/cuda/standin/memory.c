@@ -74,7 +74,6 @@ static void *map(size_t size, int sharing)
 
 struct allocation *allocation_new(void *range, void *bytes, size_t size, enum memory_kind kind)
 {
-	static unsigned long long last_id;
 	struct allocation *new = need(malloc(sizeof(*new)));
 
 	*new = (struct allocation){ .context = current_context(),
@@ -82,7 +81,7 @@ struct allocation *allocation_new(void *range, void *bytes, size_t size, enum me
 				    .address = (uintptr_t)range,
 				    .size = size,
 				    .bytes = bytes,
-				    .id = ++last_id };
+				    .id = ++standin.last_buffer_id };
 	LIST_INSERT_HEAD(&allocations, new, link);
 	return new;
 }
@@ -318,8 +317,9 @@ CUresult cuMemPoolGetAccess(CUmemAccess_flags *flags, CUmemoryPool pool, CUmemLo
 
 	if (result || !pool)
 		return result ? result : CUDA_ERROR_INVALID_VALUE;
-	*flags = location->id == context_ordinal((CUcontext)pool) ? CU_MEM_ACCESS_FLAGS_PROT_READWRITE
-								  : CU_MEM_ACCESS_FLAGS_PROT_NONE;
+	*flags = location->id == context_ordinal((CUcontext)pool)
+			 ? CU_MEM_ACCESS_FLAGS_PROT_READWRITE
+			 : CU_MEM_ACCESS_FLAGS_PROT_NONE;
 	return CUDA_SUCCESS;
 }
 
@@ -339,6 +339,18 @@ CUresult cuPointerSetAttribute(const void *value, CUpointer_attribute attribute,
 	found->sync_memops = *(const unsigned int *)value;
 	context_land_copies(found->context);
 	return CUDA_SUCCESS;
+}
+
+void *standin_peek(uint64_t address, size_t len, unsigned long long *id)
+{
+	const struct allocation *found;
+	DRIVER_CALL(result, NEEDS_INIT);
+
+	found = allocation_at(address);
+	if (result || !found)
+		return NULL;
+	*id = found->id;
+	return memory_find(found->context, address, len, MEMORY_DEVICE);
 }
 
 bool memory_is_imported(uint64_t address)

@@ -76,8 +76,8 @@ CUresult cuMemMap(CUdeviceptr address, size_t size, size_t offset,
 	DRIVER_CALL(result, NEEDS_INIT);
 
 	range = reservation_at(address);
-	if (result || !range || range != reservation_at(address + size - 1) ||
-	    size % GRANULARITY || allocation_at(address) || handle >= handle_count)
+	if (result || !range || range != reservation_at(address + size - 1) || size % GRANULARITY ||
+	    allocation_at(address) || handle >= handle_count)
 		return result ? result : CUDA_ERROR_INVALID_VALUE;
 	new = allocation_new((void *)address, range->bytes + (address - range->address), size,
 			     MEMORY_MAPPED);
