@@ -130,7 +130,8 @@ static int permit_cuda(struct comp_ep *ep, bool permitted)
 	if (permitted) {
 		proto->hmem.cuda_forbidden = false;
 	} else if (can_do_without_cuda(ep)) {
-		proto->hmem.cuda_forbidden = ep->domain->cuda_forbidden = true;
+		proto->hmem.cuda_forbidden = true;
+		ep->domain->cuda_forbidden = true;
 		/* Shared memory could reach the device only through the NIC. */
 		proto->settings.shm = false;
 	} else {

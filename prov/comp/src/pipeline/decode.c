@@ -31,21 +31,25 @@ static bool suits_device(const struct comp_segment *target, const struct comp_ch
 	       chunk->plain_len > COMP_EAGER_MAX && !chunk->checked;
 }
 
+/* A host does not know that it sends to a device, and codes what is too short to pay for a launch.
+ */
 static bool wants_kernel(const struct comp_coder *coder, struct comp_device *device,
-			 enum comp_codec_id codec, size_t len, size_t left)
+			 const struct comp_chunk *chunk, size_t offset, size_t left)
 {
-	return comp_device_decodes_sooner(device, codec, len,
-					  coder->settings->gpu_decode ? SIZE_MAX : left);
+	if (coder->settings->gpu_decode)
+		left = SIZE_MAX;
+	else if (!coder->settings->codec && offset + left < COMP_HAND_OVER_MIN)
+		return false;
+	return comp_device_decodes_sooner(device, chunk->codec->id, chunk->plain_len, left);
 }
 
 /* What the CPU is to decode had better not go to the device first. */
 static bool stays_on_device(const struct comp_coder *coder, struct comp_device *device,
-			    const struct comp_chunk *chunk, size_t left)
+			    const struct comp_chunk *chunk, size_t offset, size_t left)
 {
 	return chunk->codec &&
 	       (comp_chunk_is_raw(chunk) ||
-		(wants_kernel(coder, device, chunk->codec->id, chunk->plain_len, left) &&
-		 comp_device_launches(device)));
+		(wants_kernel(coder, device, chunk, offset, left) && comp_device_launches(device)));
 }
 
 struct comp_staging *comp_decode_staging(struct comp_coder *coder, const struct comp_buffer *target,
@@ -57,7 +61,7 @@ struct comp_staging *comp_decode_staging(struct comp_coder *coder, const struct 
 	struct comp_staging *staging = NULL;
 
 	if (suits_device(&run, chunk, left)) {
-		by_nic = by_nic && stays_on_device(coder, run.device, chunk, left);
+		by_nic = by_nic && stays_on_device(coder, run.device, chunk, offset, left);
 		staging = comp_staging_get_slot(pool, run.device, chunk->plain_len,
 						by_nic ? COMP_SLOT_ON_DEVICE : 0);
 	}
@@ -66,7 +70,7 @@ struct comp_staging *comp_decode_staging(struct comp_coder *coder, const struct 
 
 /* Returns -FI_EAGAIN if the device has no room. */
 static int decode_on_device(struct comp_coder *coder, const struct comp_segment *target,
-			    struct comp_chunk_job *job)
+			    size_t offset, struct comp_chunk_job *job)
 {
 	struct comp_staging_pool *pool = &coder->pipeline->staging;
 	const struct comp_chunk *chunk = &job->chunk;
@@ -86,8 +90,7 @@ static int decode_on_device(struct comp_coder *coder, const struct comp_segment 
 		.slot = staging->slot,
 		.coded = (void *)chunk->bytes,
 		.coded_len = chunk->len,
-		.by_cpu = !wants_kernel(coder, job->device, chunk->codec->id, chunk->plain_len,
-					job->left),
+		.by_cpu = !wants_kernel(coder, job->device, chunk, offset, job->left),
 		.held = job->left > chunk->plain_len && comp_slots_abound(job->device),
 	};
 	ret = comp_device_decode(job->device, &job->on_device);
@@ -152,7 +155,7 @@ int comp_decode_submit(struct comp_coder *coder, const struct comp_buffer *targe
 	int ret;
 
 	if (suits_device(&run, chunk, len)) {
-		ret = decode_on_device(coder, &run, job);
+		ret = decode_on_device(coder, &run, offset, job);
 		/* The connection cannot wait for the device's staging, so the CPU steps in. */
 		if (ret != -FI_EAGAIN)
 			return ret;

@@ -13,6 +13,9 @@
 #include "settings/settings.h"
 #include "stats/counters.h"
 
+/* Less than this is coded sooner than it is handed over to a thread or a kernel. */
+#define COMP_HAND_OVER_MIN COMP_KB(32)
+
 /* What the endpoints of a domain share. */
 struct comp_pipeline {
 	struct comp_staging_pool staging;
@@ -98,11 +101,10 @@ static inline void comp_decode_release(struct comp_chunk_job *job)
 	comp_device_release(job->device, &job->on_device);
 }
 
-/* A shorter chunk is coded sooner than it is handed over. */
 static inline bool comp_suits_workers(const struct comp_coder *coder,
 				      const struct comp_codec *codec, size_t len)
 {
-	return coder->workers && codec->id != COMP_CODEC_NONE && len >= COMP_KB(32);
+	return coder->workers && codec->id != COMP_CODEC_NONE && len >= COMP_HAND_OVER_MIN;
 }
 
 #endif /* COMP_JOB_H */

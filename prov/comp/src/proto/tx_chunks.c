@@ -138,8 +138,9 @@ static void describe(struct comp_flow *flow, struct comp_encode *encode)
 					 .sum = chunk->sum };
 	if (packet->tx.head_len == encode->header_len)
 		packet->tx.payload = (struct iovec){ (void *)chunk->bytes, chunk->len };
-	/* The receiver's buffer is likely to be a device's too. */
-	if (packet->staging && packet->staging->slot)
+	/* The receiver's buffer is likely to be a device's too. On the node, a body is a copy
+	 * anyway. */
+	if (packet->staging && packet->staging->slot && !comp_peer_is_local(&flow->peer))
 		packet->tx.apart = chunk->len > COMP_EAGER_MAX || packet->staging->slot->on_device;
 	if (!comp_chunk_is_raw(chunk))
 		packet->hdr->flags |= COMP_FLAG_CODED;

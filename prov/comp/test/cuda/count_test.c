@@ -111,6 +111,17 @@ static void lone_short_message_launches_nothing(void)
 	CHECK_LT(0, standin->launches);
 }
 
+static void hosts_short_message_launches_nothing(void)
+{
+	struct node *node = gpu_node();
+
+	need_standin();
+	carry(node, HOST, DEVICE, MEDIUM, 1);
+	if (job.rank == 1)
+		CHECK_LT(stats_of(node).rx_wire_bytes, MEDIUM / 2.0);
+	CHECK_EQ(standin->launches, 0);
+}
+
 static void meet(struct node *node)
 {
 	for (int i = 0; i < job.size; i++) {
@@ -181,6 +192,7 @@ int main(int argc, char **argv)
 		CASE_ARG(slow_decoder_is_the_cpus, 4, .codec = "842"),
 		CASE_ARG(slow_decoder_is_the_cpus, 14, .codec = "842"),
 		AUTO(lone_short_message_launches_nothing),
+		AUTO(hosts_short_message_launches_nothing),
 		CASE(write_waits_only_for_its_own_peer, .ranks = 3),
 		CASE(write_waits_only_for_its_own_peer, .ranks = 3, .shm = true),
 	};
