@@ -49,7 +49,7 @@ static inline int comp_reg_source(const struct comp_transport *transport,
 static inline bool comp_p2p_reaches(const struct comp_transport *transport,
 				    const struct comp_segment *segment)
 {
-	return segment->p2p && segment->p2p->network == transport;
+	return segment->p2p && segment->p2p->network == transport && transport->ops->reg_device;
 }
 
 #endif /* COMP_P2P_H */

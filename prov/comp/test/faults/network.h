@@ -51,6 +51,7 @@ struct cq {
 	struct fid_cq fid;
 	struct bell bell;
 	struct transfer_list finished;
+	size_t room; /* that no receive queue has set aside */
 };
 
 struct eq {
@@ -85,6 +86,7 @@ struct endpoint {
 	struct endpoint *peer; /* NULL once that has closed, or the connection has broken */
 	size_t polls_late;     /* until it notices that */
 	struct transfer_list outgoing, posted;
+	size_t rx_size;
 
 	/* Its socket, as tcp. */
 	TAILQ_HEAD(, segment) arrived;

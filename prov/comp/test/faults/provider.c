@@ -107,6 +107,14 @@ static int object_close(struct fid *fid)
 	return 0;
 }
 
+/* As verbs 1.17 does. */
+static void bind_cq(struct endpoint *ep, struct cq *cq)
+{
+	faulty_require(!ep->rx_size || ep->rx_size < cq->room, "receive queues leave room in a CQ");
+	cq->room -= ep->rx_size;
+	ep->cq = cq;
+}
+
 static int object_bind(struct fid *fid, struct fid *other, uint64_t flags)
 {
 	if (fid->fclass == FI_CLASS_PEP)
@@ -114,7 +122,7 @@ static int object_bind(struct fid *fid, struct fid *other, uint64_t flags)
 	else if (other->fclass == FI_CLASS_EQ)
 		((struct endpoint *)fid)->eq = (struct eq *)other;
 	else if (other->fclass == FI_CLASS_CQ)
-		((struct endpoint *)fid)->cq = (struct cq *)other;
+		bind_cq((struct endpoint *)fid, (struct cq *)other);
 	else
 		((struct endpoint *)fid)->srx = (struct endpoint *)other;
 	return 0;
@@ -166,6 +174,7 @@ static int ep_open(struct fid_domain *domain, struct fi_info *info, struct fid_e
 
 	ep->domain = (struct domain *)domain;
 	ep->port = ep->domain->fabric->port;
+	ep->rx_size = info && info->rx_attr ? info->rx_attr->size : 0;
 	ep->fid.fid.context = context;
 	ep->fid.ops = &ep_ops;
 	ep->fid.cm = &cm_ops;
@@ -187,6 +196,7 @@ static int cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fi
 	struct cq *cq = object_new(FI_CLASS_CQ, sizeof(*cq));
 
 	cq->fid.ops = &cq_ops;
+	cq->room = attr ? attr->size : 0;
 	bell_open(&cq->bell);
 	TAILQ_INIT(&cq->finished);
 	*out = &cq->fid;

@@ -17,6 +17,8 @@
 
 #define BOUNCE_SIZE COMP_KB(64)
 #define QUEUE_SIZE 4
+/* verbs 1.17 sets room aside for each end's receive queue, and refuses a read if none is left. */
+#define CQ_SIZE ((size_t)(ENDS + 1) * QUEUE_SIZE)
 /* The connection manager is the kernel's own, and answers in milliseconds if it is going to. */
 #define CONNECT_WAIT (5 * COMP_SECOND)
 
@@ -122,7 +124,7 @@ static int connect_to_self(struct comp_loopback *loopback, const struct comp_low
 int comp_loopback_open(const struct comp_lower *lower, struct fid_domain *domain,
 		       struct comp_loopback **out)
 {
-	struct fi_cq_attr attr = { .size = QUEUE_SIZE, .format = FI_CQ_FORMAT_MSG };
+	struct fi_cq_attr attr = { .size = CQ_SIZE, .format = FI_CQ_FORMAT_MSG };
 	struct comp_loopback *loopback = calloc(1, sizeof(*loopback));
 	struct fid_cq *cq;
 	struct fid_mr *mr;
