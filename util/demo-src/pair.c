@@ -76,7 +76,7 @@ void pair_post(bool send, void *data, size_t bytes)
 	pending++;
 }
 
-void pair_write(void *data, size_t bytes, size_t offset)
+void pair_write(void *data, size_t bytes, size_t offset, bool delivered)
 {
 	struct fi_msg_rma msg = { .msg_iov = &(struct iovec){ data, bytes },
 				  .iov_count = 1,
@@ -85,7 +85,7 @@ void pair_write(void *data, size_t bytes, size_t offset)
 				  .rma_iov_count = 1 };
 
 	wait_until(WINDOW - 1);
-	MUST(fi_writemsg(ep, &msg, FI_COMPLETION | FI_DELIVERY_COMPLETE));
+	MUST(fi_writemsg(ep, &msg, FI_COMPLETION | (delivered ? FI_DELIVERY_COMPLETE : 0)));
 	pending++;
 }
 

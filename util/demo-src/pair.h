@@ -21,7 +21,7 @@ void pair_close(void);
 
 /* These wait while four operations are open. */
 void pair_post(bool send, void *data, size_t bytes);
-void pair_write(void *data, size_t bytes, size_t offset);
+void pair_write(void *data, size_t bytes, size_t offset, bool delivered);
 void pair_wait(void);
 /* Returns once both sides have got this far; the sender, a one-way trip later. */
 void pair_barrier(void);

@@ -181,6 +181,7 @@ const char *reason_text(const char *key)
 		{ "incompressible", "the data did not shrink" },
 		{ "link_too_fast", "the link was faster than compressing" },
 		{ "probing", "measuring the link" },
+		{ "target_away", "the target of a write was not polling" },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(reasons); i++) {

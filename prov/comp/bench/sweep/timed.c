@@ -2,8 +2,9 @@
 /*
  * One side of one point of the sweep.
  *
- *   timed send|receive DIR ADDRESS stream|write|pingpong FILE MESSAGE_BYTES COUNT
+ *   timed send|receive DIR ADDRESS stream|write|put|pingpong FILE MESSAGE_BYTES COUNT
  *
+ * A write is delivery-complete, and a put names no level.
  * Messages come from, and go to, rings that are too large for a core's own cache. After half as
  * many to warm up, the sender prints the MB/s of COUNT messages and the compression ratio of all.
  */
@@ -25,7 +26,7 @@
 
 static char *source, *target;
 static size_t message_bytes, ring_messages;
-static bool sender;
+static bool sender, delivered;
 
 static size_t offset_of(size_t message)
 {
@@ -40,7 +41,8 @@ static void stream(size_t message)
 static void write_remote(size_t message)
 {
 	if (sender)
-		pair_write(source + offset_of(message), message_bytes, offset_of(message));
+		pair_write(source + offset_of(message), message_bytes, offset_of(message),
+			   delivered);
 }
 
 static void pingpong(size_t message)
@@ -94,7 +96,8 @@ int main(int argc, char **argv)
 		die("usage", "timed send|receive DIR ADDRESS OPERATION FILE MESSAGE_BYTES COUNT");
 	sender = !strcmp(argv[1], "send");
 	if (strcmp(argv[4], "stream") != 0)
-		transfer = strcmp(argv[4], "write") != 0 ? pingpong : write_remote;
+		transfer = strcmp(argv[4], "pingpong") != 0 ? write_remote : pingpong;
+	delivered = !strcmp(argv[4], "write");
 	message_bytes = strtoull(argv[6], NULL, 10);
 	count = strtoull(argv[7], NULL, 10);
 	if (!message_bytes || !count)

@@ -4,7 +4,10 @@
 
 #include "ep/endpoint.h"
 #include "proto/atomic.h"
+#include "proto/attention.h"
 #include "proto/ipc.h"
+#include "proto/leases.h"
+#include "proto/native.h"
 #include "proto/offer.h"
 #include "proto/recv.h"
 #include "proto/rma.h"
@@ -35,6 +38,9 @@ static const struct {
 	[COMP_PKT_EXPORT] = { comp_on_export, sizeof(struct comp_export), false },
 	[COMP_PKT_OFFER] = { comp_on_offer, sizeof(struct comp_offer), false },
 	[COMP_PKT_COPIED] = { comp_on_copied, sizeof(struct comp_ack), false },
+	[COMP_PKT_NOTICE] = { comp_on_notice, sizeof(struct comp_access), false },
+	[COMP_PKT_LEASE] = { comp_on_lease, sizeof(struct comp_lease), false },
+	[COMP_PKT_ATTEND] = { comp_on_attend, sizeof(struct comp_hdr), false },
 };
 
 static struct comp_endpoint *endpoint_of(struct comp_peers *peers)
@@ -110,6 +116,9 @@ static void on_down(struct comp_peer *peer, int error, const void *data, size_t 
 	flow->filling = NULL;
 	flow->last_unacked = 0;
 	flow->pause = COMP_PAUSE_IDLE;
+	flow->routes.must_follow = flow->routes.pushed = false;
+	comp_attention_reset(flow);
+	comp_leases_reset(flow);
 	comp_op_fail_all(flow, error);
 	comp_ipc_forget(flow);
 	while (!STAILQ_EMPTY(&flow->encodes))

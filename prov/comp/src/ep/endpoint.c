@@ -115,8 +115,13 @@ int comp_endpoint_enable(struct comp_endpoint *ep)
 		.device = lower->quirks->rdma ? lower->info->domain_attr->name : NULL,
 		.connected = ep->peer,
 	};
-	int ret = ep->peer ? 0 : listen_for_peers(ep);
+	struct comp_counter *const *counters = ep->proto.sinks.counters;
+	int ret;
 
+	if (lower->quirks->rdma && (counters[comp_direction_index(FI_REMOTE_READ)] ||
+				    counters[comp_direction_index(FI_REMOTE_WRITE)]))
+		ep->proto.peers.features |= COMP_FEATURE_COUNTS;
+	ret = ep->peer ? 0 : listen_for_peers(ep);
 	if (ret)
 		return ret;
 	if (!ep->peer)
@@ -233,12 +238,13 @@ void comp_endpoint_begin_drain(struct comp_endpoint *ep)
 		before = *sent;
 		comp_core_progress(ep->core);
 	} while (*sent != before && ep->proto.ops.initiated);
-	/* A peer that has a transfer open with us may send, so it must first have read it all. */
+	/* A peer with an open transfer or a lease may send, so it must first have read it all. */
 	TAILQ_FOREACH(peer, &ep->proto.peers.all, entry) {
 		struct comp_flow *flow = comp_flow_of(peer);
 
-		if (is_exposed(flow) && (!TAILQ_EMPTY(&flow->initiated) ||
-					 !TAILQ_EMPTY(&flow->targeted) || flow->filling))
+		if (is_exposed(flow) &&
+		    (!TAILQ_EMPTY(&flow->initiated) || !TAILQ_EMPTY(&flow->targeted) ||
+		     flow->filling || flow->held))
 			comp_packet_status(peer, COMP_FLAG_ASK);
 	}
 }

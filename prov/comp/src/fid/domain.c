@@ -85,7 +85,7 @@ int comp_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid
 	domain->caps = info->caps;
 	domain->mr_mode = info->domain_attr->mr_mode;
 	if (domain->mr_mode == COMP_MR_BASIC)
-		domain->mr_mode = FI_MR_VIRT_ADDR | FI_MR_PROV_KEY;
+		domain->mr_mode = COMP_MR_RDMA;
 	TAILQ_INIT(&domain->endpoints);
 
 	ret = comp_settings_read(&domain->settings);
@@ -94,6 +94,8 @@ int comp_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid
 				     &domain->settings);
 	if (ret)
 		goto free_domain;
+	domain->keys_show_rdma = domain->core.network->ops->rdma && domain->settings.native_rma &&
+				 (domain->mr_mode & COMP_MR_RDMA) == COMP_MR_RDMA;
 	ret = comp_progress_start(domain);
 	if (ret)
 		goto close_core;

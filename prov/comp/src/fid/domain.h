@@ -18,6 +18,8 @@ struct comp_driver {
 	bool woken; /* wake_fd is readable */
 
 	size_t watchers; /* that rely on the thread */
+	bool attending;	 /* peers rely on it, which makes one watcher */
+	size_t attended;
 	pthread_t thread;
 	sem_t needed;
 	bool has_thread, parked, stopping;
@@ -35,6 +37,7 @@ struct comp_domain {
 	struct comp_settings settings;
 	uint64_t caps;
 	int mr_mode;
+	bool keys_show_rdma; /* regions are pinned as they are registered, and need no lease */
 	atomic_bool cuda_forbidden; /* by one of its endpoints, and so in registering too */
 	struct comp_eq *eq;	    /* for endpoints that are bound to none; may be NULL */
 

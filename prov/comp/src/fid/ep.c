@@ -104,6 +104,8 @@ static int enable_locked(struct comp_ep *ep)
 		return is_connected(ep) ? -FI_ENOEQ : -FI_ENOAV;
 	if (!ep->tx_cq && !ep->rx_cq)
 		return -FI_ENOCQ;
+	if (ep->domain->keys_show_rdma)
+		ep->base.proto.peers.features |= COMP_FEATURE_KEYS;
 	ret = comp_endpoint_enable(&ep->base);
 	if (ret)
 		return ret;
@@ -174,6 +176,11 @@ static void notify(struct comp_endpoint *base, uint32_t event, int error, const 
 
 	if (ep->enabled)
 		comp_eq_post(&ep->source, &(struct comp_eq_news){ event, error, NULL, data, len });
+}
+
+static void attend(struct comp_proto *proto, bool on)
+{
+	comp_progress_attend(container_of(proto, struct comp_ep, base.proto)->domain, on);
 }
 
 static void close_locked(struct comp_ep *ep)
@@ -302,6 +309,7 @@ int comp_ep_open(struct fid_domain *domain_fid, struct fi_info *info, struct fid
 	ep->source.fid = &ep->fid.fid;
 	ep->base.proto.caps = info->caps;
 	ep->base.proto.settings = settings;
+	ep->base.proto.attend = attend;
 	domain->users++;
 
 	ret = open_base(ep, info, &entry, invitation);

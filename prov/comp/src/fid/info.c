@@ -125,12 +125,16 @@ int comp_check_hints(uint32_t version, const struct fi_info *hints)
 	return what ? -FI_ENODATA : 0;
 }
 
-static uint64_t caps_for(const struct fi_info *hints, uint64_t wished, enum fi_ep_type type)
+static uint64_t caps_for(const struct fi_info *hints, uint64_t wished, enum fi_ep_type type,
+			 bool rdma)
 {
 	uint64_t caps = wished;
 
 	if (!(wished & KINDS))
 		caps |= wished & (FI_HMEM | FI_DIRECTED_RECV) ? KINDS : ALL_CAPS & ~FI_HMEM;
+	/* It costs each write by RDMA a packet. */
+	if (rdma && !(wished & FI_RMA_EVENT))
+		caps &= ~FI_RMA_EVENT;
 	if (!hints && comp_device_available())
 		caps |= FI_HMEM;
 	if (caps & (FI_MSG | FI_TAGGED) && !(caps & MESSAGE_DIRECTIONS))
@@ -144,11 +148,16 @@ static uint64_t caps_for(const struct fi_info *hints, uint64_t wished, enum fi_e
 	return caps | DOMAIN_CAPS;
 }
 
-static int mr_mode_for(uint32_t version, int offered)
+/* With no hints, an application takes any mode. */
+static int mr_mode_for(uint32_t version, const struct fi_info *hints, bool rdma)
 {
+	int offered = hints ? wishes_of(hints).domain->mr_mode : COMP_MR_RDMA;
+
 	if (offered == COMP_MR_BASIC || offered == COMP_MR_SCALABLE)
 		return offered;
-	return FI_VERSION_LT(version, FI_VERSION(1, 5)) ? COMP_MR_SCALABLE : 0;
+	if (FI_VERSION_LT(version, FI_VERSION(1, 5)))
+		return COMP_MR_SCALABLE;
+	return rdma && (offered & COMP_MR_RDMA) == COMP_MR_RDMA ? COMP_MR_RDMA : 0;
 }
 
 static void describe_queues(struct fi_info *info, const struct wishes *wish)
@@ -178,15 +187,13 @@ static void describe_endpoint(struct fi_ep_attr *attr, const struct fi_ep_attr *
 	attr->tx_ctx_cnt = attr->rx_ctx_cnt = 1;
 }
 
-static void describe_domain(struct fi_domain_attr *attr, const struct fi_domain_attr *wish,
-			    uint32_t version)
+static void describe_domain(struct fi_domain_attr *attr, const struct fi_domain_attr *wish)
 {
 	attr->threading = wish->threading ? wish->threading : FI_THREAD_SAFE;
 	attr->control_progress = wish->control_progress ? wish->control_progress : FI_PROGRESS_AUTO;
 	attr->data_progress = wish->data_progress ? wish->data_progress : FI_PROGRESS_MANUAL;
 	attr->resource_mgmt = wish->resource_mgmt ? wish->resource_mgmt : FI_RM_ENABLED;
 	attr->av_type = wish->av_type;
-	attr->mr_mode = mr_mode_for(version, wish->mr_mode);
 	attr->mr_key_size = attr->cq_data_size = sizeof(uint64_t);
 	attr->cq_cnt = attr->ep_cnt = attr->cntr_cnt = OBJECT_COUNT;
 	attr->tx_ctx_cnt = attr->rx_ctx_cnt = OBJECT_COUNT;
@@ -215,16 +222,19 @@ struct fi_info *comp_make_entry(uint32_t version, enum fi_ep_type type, const st
 {
 	struct wishes wish = wishes_of(hints);
 	struct fi_info *info = fi_allocinfo();
+	bool rdma = settings->native_rma && lower->domain_attr->mr_mode & FI_MR_PROV_KEY;
 	bool failed = false;
 
 	if (!info)
 		return NULL;
-	info->caps = caps_for(hints, wish.caps, type);
+	info->caps = caps_for(hints, wish.caps, type, rdma);
 	info->handle = hints ? hints->handle : NULL;
 	info->ep_attr->type = type;
 	describe_queues(info, &wish);
 	describe_endpoint(info->ep_attr, wish.ep);
-	describe_domain(info->domain_attr, wish.domain, version);
+	describe_domain(info->domain_attr, wish.domain);
+	info->domain_attr->mr_mode =
+		mr_mode_for(version, hints, rdma && info->caps & (FI_RMA | FI_ATOMIC));
 
 	info->tx_attr->tclass = wish.tx->tclass;
 	info->addr_format = lower->addr_format;

@@ -10,6 +10,8 @@
 /* The memory registration modes of libfabric 1.4, whose names later headers warn about. */
 #define COMP_MR_BASIC (1 << 0)
 #define COMP_MR_SCALABLE (1 << 1)
+/* With these, a key can say how RDMA reaches its region. */
+#define COMP_MR_RDMA (FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY)
 
 #define COMP_TX_OP_FLAGS \
 	(FI_COMPLETION | FI_INJECT | FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE | \

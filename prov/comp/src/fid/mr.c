@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Memory regions. They live in comp's own key table; the provider below never sees them. */
+/* Memory regions. They live in comp's own key table, and are pinned where there is RDMA. */
 #include <stdlib.h>
 
 #include "base/clock.h"
@@ -7,6 +7,7 @@
 #include "fid/ep.h"
 #include "fid/progress.h"
 #include "fid/unsupported.h"
+#include "proto/leases.h"
 #include "proto/rma.h"
 
 #define REMOTE_ACCESS (FI_REMOTE_READ | FI_REMOTE_WRITE)
@@ -22,17 +23,35 @@ struct comp_mr {
 	bool published;
 };
 
+static void end_leases(struct comp_mr *mr)
+{
+	struct comp_ep *ep;
+
+	TAILQ_FOREACH(ep, &mr->domain->endpoints, entry)
+		comp_leases_end(&ep->base.proto, &mr->region);
+}
+
 static bool is_in_use(struct comp_mr *mr)
 {
 	struct comp_ep *ep;
-	bool in_use = false;
+	bool in_use = mr->region.leases;
 
 	TAILQ_FOREACH(ep, &mr->domain->endpoints, entry)
 		in_use |= comp_rma_revoke(&ep->base.proto, &mr->region);
 	return in_use;
 }
 
-/* The key stops working at once, but a body that is under way cannot be called back. */
+static void unpublish(struct comp_mr *mr)
+{
+	if (mr->published)
+		comp_hash_remove(&mr->domain->core.regions, &mr->region.node);
+	mr->published = false;
+}
+
+/*
+ * The key stops working at once, but a body that is under way cannot be called back. The key may be
+ * used again afterwards, so each lease must have ended at its holder.
+ */
 static int withdraw(struct comp_mr *mr)
 {
 	struct comp_domain *domain = mr->domain;
@@ -40,15 +59,42 @@ static int withdraw(struct comp_mr *mr)
 	bool in_use;
 
 	comp_lock(domain);
-	if (mr->published)
-		comp_hash_remove(&domain->core.regions, &mr->region.node);
-	mr->published = false;
+	unpublish(mr);
+	end_leases(mr);
 	while ((in_use = is_in_use(mr)) && comp_time_left(deadline)) {
 		if (!comp_core_progress(&domain->core))
 			comp_progress_sleep(domain, -1, comp_now() + COMP_MS);
 	}
+	comp_region_unpin(&mr->region);
 	comp_unlock(domain);
 	return in_use ? -FI_EBUSY : 0;
+}
+
+/* Keys matter only to peers, so regions for local use may all ask for the same one. */
+static int publish(struct comp_mr *mr, uint64_t requested_key)
+{
+	struct comp_domain *domain = mr->domain;
+	int ret;
+
+	mr->fid.key = domain->mr_mode & FI_MR_PROV_KEY
+			      ? comp_key_make(&mr->region, ++domain->last_key)
+			      : requested_key;
+	if (!(mr->region.access & REMOTE_ACCESS))
+		return 0;
+	ret = comp_region_add(&domain->core.regions, &mr->region, mr->fid.key);
+	mr->published = !ret;
+	return ret;
+}
+
+/* For an application that did not ask for FI_RMA_EVENT. A key that shows RDMA has to change. */
+static void begin_counting(struct comp_mr *mr)
+{
+	mr->region.counted = true;
+	end_leases(mr);
+	if (!mr->domain->keys_show_rdma || !mr->region.pin)
+		return;
+	unpublish(mr);
+	publish(mr, 0);
 }
 
 static void mr_free(struct comp_mr *mr)
@@ -88,6 +134,8 @@ static int mr_bind(struct fid *fid, struct fid *other, uint64_t flags)
 	cntr->users++;
 	comp_lock(mr->domain);
 	mr->region.counter = &cntr->counter;
+	if (!mr->region.counted)
+		begin_counting(mr);
 	comp_unlock(mr->domain);
 	return 0;
 }
@@ -104,21 +152,6 @@ static struct fi_ops mr_fid_ops = {
 	.control = mr_control,
 	.ops_open = COMP_NOSYS,
 };
-
-/* Keys matter only to peers, so regions for local use may all ask for the same one. */
-static int publish(struct comp_mr *mr, uint64_t requested_key)
-{
-	struct comp_domain *domain = mr->domain;
-	int ret = 0;
-
-	comp_lock(domain);
-	mr->fid.key = domain->mr_mode & FI_MR_PROV_KEY ? ++domain->last_key : requested_key;
-	mr->published = mr->region.access & REMOTE_ACCESS;
-	if (mr->published)
-		ret = comp_region_add(&domain->core.regions, &mr->region, mr->fid.key);
-	comp_unlock(domain);
-	return ret;
-}
 
 /* Where CUDA cannot be asked, or does not know a dmabuf, only the NIC can reach the memory. */
 static int find_device(const struct comp_domain *domain, struct comp_device_memory *memory,
@@ -186,7 +219,14 @@ static int mr_open(struct fid *fid, const struct comp_device_memory *memory, uin
 	mr->region.origin =
 		domain->mr_mode & FI_MR_VIRT_ADDR ? (uintptr_t)memory->range.iov_base : 0;
 	mr->region.access = access;
+	mr->region.counted = (domain->caps | flags) & FI_RMA_EVENT;
+	comp_lock(domain);
+	if (domain->keys_show_rdma && access & REMOTE_ACCESS)
+		comp_region_pin(&mr->region, domain->core.network, SIZE_MAX);
 	ret = publish(mr, requested_key);
+	if (ret)
+		comp_region_unpin(&mr->region);
+	comp_unlock(domain);
 	if (ret) {
 		mr_free(mr);
 		return ret;

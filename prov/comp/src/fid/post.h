@@ -30,8 +30,8 @@ static inline ssize_t comp_transmit(struct fid_ep *fid, struct comp_request *req
 	flags |= flags & COMP_INJECT ? FI_INJECT : ep->tx_always;
 	if (kind == (FI_RMA | FI_READ))
 		flags &= ~(FI_INJECT | FI_REMOTE_CQ_DATA);
-	request->flags =
-		kind | (flags & (COMP_TX_OP_FLAGS | FI_REMOTE_CQ_DATA | FI_FENCE | FI_COMP_FRAME));
+	request->flags = kind | (flags & (COMP_TX_OP_FLAGS | FI_REMOTE_CQ_DATA | FI_FENCE |
+					  FI_MORE | FI_COMP_FRAME));
 	request->atomic = atomic;
 
 	comp_lock(ep->domain);

@@ -11,8 +11,8 @@
 #include "fid/ep.h"
 
 /*
- * The thread stands by while the application polls this often in each such period. One poll may move
- * a megabyte, so even a busy application makes few.
+ * The thread stands by while the application polls this often in each such period. One poll may
+ * move a megabyte, so even a busy application makes few.
  */
 #define STANDBY_POLLS 8
 #define STANDBY_NS (5 * COMP_MS)
@@ -147,6 +147,23 @@ int comp_progress_watch(struct comp_domain *domain)
 void comp_progress_unwatch(struct comp_domain *domain)
 {
 	domain->driver.watchers--;
+}
+
+/* With no thread to be had, the peer waits for the application's next call. */
+void comp_progress_attend(struct comp_domain *domain, bool on)
+{
+	struct comp_driver *driver = &domain->driver;
+	bool unwatched = !driver->watchers;
+
+	driver->attended += on ? 1 : -1;
+	if (driver->attended && !driver->attending) {
+		driver->attending = !comp_progress_watch(domain);
+		if (unwatched)
+			driver->polls = STANDBY_POLLS;
+	} else if (!driver->attended && driver->attending) {
+		driver->attending = false;
+		comp_progress_unwatch(domain);
+	}
 }
 
 int comp_progress_start(struct comp_domain *domain)

@@ -23,6 +23,8 @@ void comp_progress_wake(struct comp_domain *domain);
 /* While there are watchers, a thread drives the domain whenever the application does not. */
 int comp_progress_watch(struct comp_domain *domain);
 void comp_progress_unwatch(struct comp_domain *domain);
+/* The same for a peer's sake, while the application is polling. */
+void comp_progress_attend(struct comp_domain *domain, bool on);
 /* The application is about to sleep where comp cannot see it. */
 void comp_progress_hand_over(struct comp_domain *domain);
 

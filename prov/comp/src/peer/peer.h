@@ -55,6 +55,7 @@ struct comp_peers {
 	size_t link_bits;		  /* a second, as the NIC states them; or 0 */
 	struct comp_addresses *addresses; /* NULL for FI_EP_MSG */
 	struct comp_port *network, *node; /* may be NULL */
+	uint16_t features;		  /* KEYS and COUNTS, for its hellos */
 
 	uint64_t id;
 	uint32_t last_serial;
@@ -86,10 +87,11 @@ struct comp_peer {
 	struct comp_peers *peers;
 	struct comp_conn *conn;
 	enum comp_peer_state state;
-	int error;	/* that it is CLOSING for */
-	bool sealed;	/* its packets carry checksums */
-	bool broke;	/* a connection that was in use has ended */
-	uint32_t epoch; /* counts its connections */
+	int error;	   /* that it is CLOSING for */
+	bool sealed;	   /* its packets carry checksums */
+	bool broke;	   /* a connection that was in use has ended */
+	uint16_t features; /* of its hello */
+	uint32_t epoch;	   /* counts its connections */
 	size_t refs;
 	/* What messages from it come from: itself, unless it is a second connection from one name.
 	 */

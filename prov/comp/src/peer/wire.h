@@ -14,6 +14,8 @@
 enum comp_feature {
 	COMP_FEATURE_SEALED = 1 << 0,  /* each of its packets begins with a struct comp_seal */
 	COMP_FEATURE_CROSSED = 1 << 1, /* in a refusal: its own request is to serve */
+	COMP_FEATURE_KEYS = 1 << 2,    /* its keys say how RDMA reaches their regions */
+	COMP_FEATURE_COUNTS = 1 << 3,  /* it wants a NOTICE of each access by RDMA */
 };
 
 /* The data of a connection request, and of its answer. */
@@ -47,6 +49,9 @@ enum comp_packet_type {
 	COMP_PKT_EXPORT,
 	COMP_PKT_OFFER,
 	COMP_PKT_COPIED, /* a struct comp_ack */
+	COMP_PKT_NOTICE, /* of an access by RDMA */
+	COMP_PKT_LEASE,
+	COMP_PKT_ATTEND, /* a bare header */
 	COMP_PKT_TYPES,
 	COMP_PKT_SEAL = 0xff,
 };
@@ -57,13 +62,15 @@ enum comp_packet_flag {
 	COMP_FLAG_ACK = 1 << 2,	     /* acknowledge once buffered or in place */
 	COMP_FLAG_MATCH = 1 << 3,    /* with ACK: only once in place */
 	COMP_FLAG_FENCE = 1 << 4,    /* finish all earlier decoding first */
-	COMP_FLAG_REPLY = 1 << 5,    /* the id is one that the packet's receiver chose */
-	COMP_FLAG_FETCH = 1 << 6,    /* on ATOMIC: return the old values */
+	COMP_FLAG_REPLY = 1 << 5,    /* it answers what the packet's receiver began */
+	COMP_FLAG_FETCH = 1 << 6,    /* on ATOMIC: return the old values. On NOTICE: a read */
 	COMP_FLAG_READABLE = 1 << 7, /* on RTS: the message may be read from addr */
 	COMP_FLAG_ASK = 1 << 8,	     /* answer at once, with credit and feedback */
 	COMP_FLAG_ANSWER = 1 << 9,
 	COMP_FLAG_STARVED = 1 << 10,  /* the sender has too little credit */
 	COMP_FLAG_CODED = 1 << 11,    /* the payload is compressed */
+	COMP_FLAG_QUIET = 1 << 12,    /* on WRITE, and its ACK: acknowledge only a failure */
+	COMP_FLAG_END = 1 << 13,      /* on ATTEND: the target is released */
 	COMP_FLAG_EXPORTED = 1 << 15, /* on RTS: addr is in the EXPORT that has this key */
 };
 
@@ -176,8 +183,8 @@ struct comp_range {
 };
 
 /*
- * WRITE, READ and ATOMIC. After the ranges, a WRITE has a struct comp_chunk_hdr and its chunk, and
- * an ATOMIC its operands.
+ * WRITE, READ, ATOMIC and NOTICE. After the ranges, a WRITE has a struct comp_chunk_hdr and its
+ * chunk, and an ATOMIC its operands.
  */
 struct comp_access {
 	struct comp_hdr hdr;
@@ -188,6 +195,29 @@ struct comp_access {
 	uint8_t op;	  /* enum fi_op */
 	uint8_t zero[5];
 	struct comp_range ranges[];
+};
+
+/* What an initiator may do with a region. */
+enum comp_right {
+	COMP_RIGHT_READ = 1 << 0,
+	COMP_RIGHT_WRITE = 1 << 1,
+	COMP_RIGHT_RDMA = 1 << 2,
+	COMP_RIGHT_COUNTED = 1 << 3, /* a write by RDMA needs a NOTICE */
+};
+
+/* The leases that an initiator may hold from one peer. */
+#define COMP_LEASES 32
+
+/* Asks what a key stands for. With REPLY it says so, or with no rights ends the lease. */
+struct comp_lease {
+	struct comp_hdr hdr;
+	uint64_t key;
+	uint32_t ticket; /* not 0, and new for each request */
+	uint16_t slot;
+	uint16_t rights;      /* none if no region has the key */
+	uint64_t origin, len; /* the region's bounds */
+	/* For RDMA: the region or, in a request, the word in which the ticket ends the lease. */
+	uint64_t addr, rdma_key;
 };
 
 #endif /* COMP_WIRE_H */

@@ -40,7 +40,7 @@ static struct comp_hello make_hello(const struct comp_peers *peers, size_t credi
 	return (struct comp_hello){
 		.magic = COMP_WIRE_MAGIC,
 		.version = COMP_WIRE_VERSION,
-		.features = peers->settings->checksum ? COMP_FEATURE_SEALED : 0,
+		.features = peers->features | (peers->settings->checksum ? COMP_FEATURE_SEALED : 0),
 		.credit = credit,
 		.port = peers->network ? comp_name_port(&peers->network->name) : 0,
 		.id = peers->id,
@@ -75,6 +75,7 @@ static void take_hello(struct comp_peer *peer, const struct comp_hello *hello)
 		peer->peers->events->alarm(peer->peers, FI_ECONNRESET);
 	}
 	source->broke = false;
+	peer->features = hello->features;
 	peer->sealed = hello->features & COMP_FEATURE_SEALED;
 	comp_credit_receive(&peer->credit, hello->credit);
 }

@@ -17,7 +17,7 @@ struct comp_staging {
 };
 
 /* A few blocks for short packets are kept, which is quicker than malloc(). */
-#define COMP_SHORT_BLOCK 384
+#define COMP_SHORT_BLOCK 416
 #define COMP_SHORT_BLOCKS 64
 
 struct comp_staging_pool {

@@ -19,6 +19,7 @@ static int make(struct comp_flow *flow, uint64_t flags, const struct comp_buffer
 		comp_packet_drop(&flow->peer, packet, 0);
 		return ret;
 	}
+	packet->tx.more = flags & FI_MORE;
 	comp_flow_count_raw(flow, source->len);
 	comp_packet_pay(&flow->peer, packet, COMP_MESSAGE_COST + source->len);
 	*out = packet;

@@ -25,7 +25,7 @@ static void note_progress(struct comp_message *message)
 	    (message->flags & (COMP_FLAG_ACK | COMP_FLAG_MATCH)) != COMP_FLAG_ACK)
 		return;
 	message->flags &= ~COMP_FLAG_ACK;
-	comp_send_ack(message->flow, message->id, 0);
+	comp_send_ack(message->flow, message->id, 0, false);
 }
 
 bool comp_message_keep(const struct comp_message *message)

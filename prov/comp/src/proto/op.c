@@ -7,6 +7,8 @@
 #include "base/hot.h"
 
 #define REPORTED_FLAGS (FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | COMP_DIRECTIONS | FI_MULTI_RECV)
+/* While reads arrive raw, one in this many asks the target to try a codec. */
+#define READ_PAUSE_MAX 127
 
 int comp_ops_init(struct comp_ops *ops)
 {
@@ -217,8 +219,8 @@ static void complete_targeted(struct comp_op *op)
 	bool last = parent && !--parent->holds && parent->state == COMP_OP_DONE;
 
 	/* The data of a read is its own acknowledgement. */
-	if (op->ack && (op->error || !(op->flags & FI_REMOTE_READ)))
-		comp_send_ack(op->flow, op->id, op->error);
+	if (op->ack && (op->error || !(op->flags & FI_REMOTE_READ || op->quiet)))
+		comp_send_ack(op->flow, op->id, op->error, op->quiet);
 	/* Messages finish in any order, and the last of them gives the buffer back. */
 	if (last && !parent->error)
 		op->flags |= FI_MULTI_RECV;
@@ -229,13 +231,34 @@ static void complete_targeted(struct comp_op *op)
 		comp_op_discard(parent);
 }
 
+static COMP_APART void leave_route(struct comp_op *op)
+{
+	struct comp_flow *flow = op->flow;
+	struct comp_routes *routes = &flow->routes;
+
+	if (op->route >= COMP_ROUTE_PACKETS && op->flags & FI_WRITE && op->error &&
+	    op->error != FI_EACCES && flow->peer.state == COMP_PEER_UP)
+		routes->must_follow = true;
+	if (op->route >= COMP_ROUTE_PACKETS && op->flags & FI_READ && op->size > COMP_EAGER_MAX &&
+	    !op->error) {
+		routes->read_pause = op->coded ? 0 : routes->read_back_off;
+		routes->read_back_off =
+			op->coded ? 0 : MIN(2 * routes->read_back_off + 1, READ_PAUSE_MAX);
+	}
+	comp_op_set_route(op, COMP_ROUTE_NONE);
+	if (flow->attention.state == COMP_ATTENTION_HELD)
+		comp_flow_activate(flow);
+}
+
 static void complete(struct comp_op *op)
 {
 	if (!comp_op_is_initiated(op)) {
 		complete_targeted(op);
 	} else {
 		comp_report_transmit(op->proto, op->context, op->flags, op->error);
-		/* A fenced operation may be waiting for this one. */
+		if (op->route)
+			leave_route(op);
+		/* A fenced operation may be waiting for this one, or one for another route. */
 		if (!TAILQ_EMPTY(&op->flow->queued))
 			comp_flow_activate(op->flow);
 	}
@@ -305,10 +328,10 @@ void comp_op_fail_all(struct comp_flow *flow, int error)
 	fail_list(&flow->targeted, error);
 }
 
-void comp_send_ack(struct comp_flow *flow, uint64_t id, int error)
+void comp_send_ack(struct comp_flow *flow, uint64_t id, int error, bool quiet)
 {
-	struct comp_packet *packet =
-		comp_packet_new(&flow->peer, COMP_PKT_ACK, 0, sizeof(struct comp_ack));
+	struct comp_packet *packet = comp_packet_new(
+		&flow->peer, COMP_PKT_ACK, quiet ? COMP_FLAG_QUIET : 0, sizeof(struct comp_ack));
 
 	if (!packet) {
 		comp_peer_fail(&flow->peer, FI_ENOMEM, "there is no memory to answer it");

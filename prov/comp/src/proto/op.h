@@ -7,7 +7,8 @@
 
 /*
  * send:          NEW -> QUEUED -> PUSHING -> [ANNOUNCED -> SENDING ->] [WAITING ->] DONE
- * write:         NEW -> QUEUED -> PUSHING -> WAITING -> DONE
+ * write:         NEW -> QUEUED -> PUSHING -> [WAITING ->] DONE
+ * by RDMA:       NEW -> QUEUED -> DONE
  * atomic:        NEW -> QUEUED -> WAITING -> DONE
  * read, fetch:   NEW -> QUEUED -> RECEIVING -> DONE
  * receive:       NEW -> [POSTED ->] [PULLING ->] RECEIVING -> DONE
@@ -47,6 +48,9 @@ struct comp_op {
 	bool published; /* packets find it by its id */
 	bool offered;	/* the receiver may read it */
 	enum comp_offer_state offer;
+	bool quiet;    /* a write whose target acknowledges only a failure */
+	bool coded;    /* a chunk of it has arrived compressed */
+	uint8_t route; /* enum comp_rma_route */
 	uint8_t range_count;
 	struct comp_op *parent;	   /* the multi-receive that this message lands in */
 	struct comp_staging *copy; /* of what the application may reuse at once */
@@ -100,6 +104,13 @@ void comp_op_discard(struct comp_op *op);
 void comp_op_attach(struct comp_op *op, struct comp_flow *flow);
 void comp_op_set_state(struct comp_op *op, enum comp_op_state state);
 
+static inline void comp_op_set_route(struct comp_op *op, enum comp_rma_route route)
+{
+	op->flow->routes.open[op->route] -= op->route != COMP_ROUTE_NONE;
+	op->flow->routes.open[route] += route != COMP_ROUTE_NONE;
+	op->route = route;
+}
+
 /* Lets packets that carry op->id find the operation, until it is DONE. */
 void comp_op_publish(struct comp_op *op);
 struct comp_op *comp_op_find(struct comp_flow *flow, uint64_t id, bool initiated);
@@ -117,6 +128,6 @@ void comp_op_fail_all(struct comp_flow *flow, int error);
 /* Reports a transmit that had no operation. */
 void comp_report_transmit(struct comp_proto *proto, void *context, uint64_t flags, int error);
 
-void comp_send_ack(struct comp_flow *flow, uint64_t id, int error);
+void comp_send_ack(struct comp_flow *flow, uint64_t id, int error, bool quiet);
 
 #endif /* COMP_OP_H */

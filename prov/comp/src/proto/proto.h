@@ -86,6 +86,8 @@ struct comp_proto {
 	struct comp_flow_list *active; /* the domain's flows that have work */
 	struct comp_coder coder;
 	struct comp_hmem hmem;
+	/* Begins or ends one need for progress that the application may not make. */
+	void (*attend)(struct comp_proto *proto, bool on);
 
 	struct comp_peers peers;
 	struct comp_counters counters;
@@ -106,6 +108,51 @@ struct comp_rx_stream {
 	struct comp_staging *staging;
 
 	STAILQ_HEAD(, comp_decode) decodes;
+};
+
+/*
+ * How a remote access travels over a transport that has RDMA. select.c chooses.
+ *
+ * NONE -> OPEN -> [RAW or CODED ->] NATIVE, PACKETS or FOLLOWS
+ * NONE -> PACKETS
+ * NATIVE -> PACKETS, if its buffer cannot be pinned
+ */
+enum comp_rma_route {
+	COMP_ROUTE_NONE,
+	COMP_ROUTE_OPEN,    /* either way would do */
+	COMP_ROUTE_RAW,	    /* waits to go by RDMA */
+	COMP_ROUTE_CODED,   /* waits for the target to attend */
+	COMP_ROUTE_NATIVE,  /* by RDMA */
+	COMP_ROUTE_PACKETS, /* for a reason of its own */
+	COMP_ROUTE_FOLLOWS, /* in packets, so as not to overtake others that are */
+	COMP_ROUTES
+};
+
+/* What keeps the routes to one peer in order. */
+struct comp_routes {
+	uint32_t open[COMP_ROUTES];
+	bool blocked;	  /* the first queued operation waits for one of those, or for the target */
+	bool must_follow; /* a write has failed here, and its chunks may be under way */
+	bool pushed;	  /* a send has completed whose chunks may be undecoded */
+	/* Only the target sees whether a read compresses. These count reads that are not to try. */
+	uint8_t read_pause, read_back_off;
+};
+
+/*
+ * attention.c writes this.
+ *
+ * NONE -> ASKED -> [OVERDUE ->] HELD -> NONE
+ */
+struct comp_attention {
+	enum comp_attention_state {
+		COMP_ATTENTION_NONE,
+		COMP_ATTENTION_ASKED,
+		COMP_ATTENTION_OVERDUE,
+		COMP_ATTENTION_HELD
+	} state;
+	bool given; /* to the peer */
+	int64_t asked_at, waits_from;
+	int64_t quickest; /* of the peer's answers; 0 before the first */
 };
 
 /* The protocols' state for one peer. */
@@ -136,9 +183,15 @@ struct comp_flow {
 	struct comp_hint hint;
 	size_t chunks; /* that the transport has */
 
+	struct comp_routes routes;
+	struct comp_attention attention;
+	/* leases.c writes these. They are NULL until there is a lease. */
+	struct comp_held *held;
+	struct comp_grant *grants;
+
 	/* For closing. */
 	size_t injects;	       /* that the transport has */
-	uint64_t last_unacked; /* the number of the last packet whose send completes with no ACK */
+	uint64_t last_unacked; /* the number of the last packet of what completes with no ACK */
 
 	struct comp_message *filling; /* the unexpected message whose prefix is arriving */
 	struct comp_rx_stream in;

@@ -4,8 +4,94 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <unistd.h>
 
 #include "base/log.h"
+
+/*
+ * Above the key for RDMA come a serial number, a check and the rights. A wrong key is unlikely to
+ * pass the check, so the target refuses it, where the NIC would end the connection.
+ */
+#define SERIAL_SHIFT 32
+#define SERIAL_MASK (0xfffULL << SERIAL_SHIFT)
+#define CHECK_MASK (0xffffULL << 44)
+#define RIGHTS_SHIFT 60
+#define PAGES_AT_ONCE 1024
+
+static uint64_t with_check(uint64_t key)
+{
+	key &= ~CHECK_MASK;
+	return key | (comp_hash_mix(comp_hash_mix(key, 0), 0) << 44 & CHECK_MASK);
+}
+
+uint64_t comp_key_make(const struct comp_region *region, uint64_t serial)
+{
+	if (!region->pin)
+		return serial;
+	return with_check((uint64_t)comp_region_rights(region) << RIGHTS_SHIFT |
+			  (serial << SERIAL_SHIFT & SERIAL_MASK) | fi_mr_key(region->pin));
+}
+
+uint16_t comp_key_rights(uint64_t key)
+{
+	return key == with_check(key) ? key >> RIGHTS_SHIFT : 0;
+}
+
+uint16_t comp_region_rights(const struct comp_region *region)
+{
+	return (region->access & FI_REMOTE_READ ? COMP_RIGHT_READ : 0) |
+	       (region->access & FI_REMOTE_WRITE ? COMP_RIGHT_WRITE : 0) |
+	       (region->pin ? COMP_RIGHT_RDMA : 0) | (region->counted ? COMP_RIGHT_COUNTED : 0);
+}
+
+/* Whether it is all mapped, and at most new_max bytes of it are not in memory. */
+static bool is_backed(const struct comp_segment *memory, size_t new_max)
+{
+	size_t page = sysconf(_SC_PAGESIZE), skew = (uintptr_t)memory->base % page, absent = 0;
+	unsigned char present[PAGES_AT_ONCE];
+
+	if (memory->len > SSIZE_MAX)
+		return false;
+	for (size_t at = 0; at < skew + memory->len && absent <= new_max;) {
+		size_t len = MIN(skew + memory->len - at, PAGES_AT_ONCE * page);
+
+		if (mincore(memory->base - skew + at, len, present))
+			return false;
+		for (size_t i = 0; i < howmany(len, page); i++)
+			absent += present[i] & 1 ? 0 : page;
+		at += len;
+	}
+	return absent <= new_max;
+}
+
+/* An access that takes several requests reads the ends of its ranges first, to test them. */
+void comp_region_pin(struct comp_region *region, const struct comp_transport *transport,
+		     size_t new_max)
+{
+	const struct comp_segment *memory = &region->memory;
+	int ret;
+
+	if (region->pin || !transport->ops->pin || memory->device || !memory->len ||
+	    (new_max != SIZE_MAX && !is_backed(memory, new_max)))
+		return;
+	ret = transport->ops->pin(transport, (struct iovec){ memory->base, memory->len },
+				  FI_REMOTE_READ | (region->access & FI_REMOTE_WRITE),
+				  &region->pin);
+	if (ret)
+		COMP_WARN("cannot pin a region of %zu bytes (%s), so its target must poll",
+			  memory->len, fi_strerror(-ret));
+	else if (fi_mr_key(region->pin) > UINT32_MAX)
+		comp_region_unpin(region);
+}
+
+void comp_region_unpin(struct comp_region *region)
+{
+	if (region->pin)
+		fi_close(&region->pin->fid);
+	region->pin = NULL;
+}
 
 int comp_region_add(struct comp_hash *regions, struct comp_region *region, uint64_t key)
 {
@@ -22,8 +108,7 @@ static const char *objection(const struct comp_region *region, const struct comp
 		return "no region has this key";
 	if ((region->access & access) != access)
 		return "the region does not allow it";
-	if (range->addr < region->origin || range->len > region->memory.len ||
-	    range->addr - region->origin > region->memory.len - range->len)
+	if (!comp_range_is_within(range, region->origin, region->memory.len))
 		return "it passes the region's bounds";
 	return NULL;
 }
@@ -36,9 +121,7 @@ int comp_region_resolve(const struct comp_hash *regions, const struct comp_range
 	struct comp_buffer result = { .count = count };
 
 	for (size_t i = 0; i < count; i++) {
-		struct comp_hash_node *node = comp_hash_first(regions, ranges[i].key);
-		struct comp_region *region =
-			node ? container_of(node, struct comp_region, node) : NULL;
+		struct comp_region *region = comp_region_find(regions, ranges[i].key);
 		const char *why = objection(region, &ranges[i], access);
 
 		if (why) {

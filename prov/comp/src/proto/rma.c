@@ -21,8 +21,8 @@ int comp_rma_set_ranges(struct comp_op *op, const struct comp_request *request, 
 	return len ? -FI_EINVAL : 0;
 }
 
-static void describe(const struct comp_op *op, enum comp_packet_type type,
-		     struct comp_access *access)
+void comp_rma_describe(const struct comp_op *op, enum comp_packet_type type,
+		       struct comp_access *access)
 {
 	*access = (struct comp_access){
 		.hdr = { .type = type, .flags = comp_opening_flags(op->flags) },
@@ -31,9 +31,12 @@ static void describe(const struct comp_op *op, enum comp_packet_type type,
 		.range_count = op->range_count,
 	};
 	memcpy(access->ranges, op->ranges, op->range_count * sizeof(op->ranges[0]));
+	if (op->quiet)
+		access->hdr.flags |= COMP_FLAG_QUIET;
+	if (op->flags & FI_READ && type != COMP_PKT_READ)
+		access->hdr.flags |= COMP_FLAG_FETCH;
 	if (type != COMP_PKT_ATOMIC)
 		return;
-	access->hdr.flags |= op->flags & FI_READ ? COMP_FLAG_FETCH : 0;
 	access->datatype = op->datatype;
 	access->op = op->atomic_op;
 }
@@ -46,9 +49,10 @@ int comp_rma_request(struct comp_op *op, enum comp_packet_type type, const void 
 
 	if (!packet)
 		return -FI_ENOMEM;
-	describe(op, type, (struct comp_access *)packet->hdr);
+	comp_rma_describe(op, type, (struct comp_access *)packet->hdr);
 	if (len)
 		memcpy((char *)packet->hdr + header_len, operands, len);
+	packet->tx.more = op->flags & FI_MORE;
 	comp_flow_count_raw(op->flow, len);
 	comp_op_publish(op);
 	comp_op_set_state(op, op->flags & FI_READ ? COMP_OP_RECEIVING : COMP_OP_WAITING);
@@ -64,7 +68,7 @@ int comp_rma_write(struct comp_op *op, const struct comp_step *step)
 			  sizeof(struct comp_chunk_hdr)];
 	} header = { .room = { 0 } };
 
-	describe(op, COMP_PKT_WRITE, &header.access);
+	comp_rma_describe(op, COMP_PKT_WRITE, &header.access);
 	return comp_chunks_send(op, step, &header.access.hdr,
 				comp_access_len(op->range_count) + sizeof(struct comp_chunk_hdr),
 				0);
@@ -75,6 +79,7 @@ struct comp_op *comp_rma_admit(struct comp_flow *flow, const struct comp_access 
 {
 	struct comp_proto *proto = comp_proto_of(flow);
 	uint64_t needed = flags & (FI_REMOTE_READ | FI_REMOTE_WRITE);
+	bool quiet = access->hdr.flags & COMP_FLAG_QUIET;
 	struct comp_op *op;
 	int ret = -FI_ENOMEM;
 
@@ -97,13 +102,14 @@ struct comp_op *comp_rma_admit(struct comp_flow *flow, const struct comp_access 
 	op->tag = 0;
 	op->data = access->data;
 	op->ack = true;
+	op->quiet = quiet;
 	comp_op_attach(op, flow);
 	return op;
 
 discard_op:
 	comp_op_discard(op);
 refuse:
-	comp_send_ack(flow, access->id, -ret);
+	comp_send_ack(flow, access->id, -ret, quiet);
 	return NULL;
 }
 

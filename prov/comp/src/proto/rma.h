@@ -12,6 +12,9 @@ static inline size_t comp_access_len(size_t range_count)
 
 /* The ranges must add up to len. */
 int comp_rma_set_ranges(struct comp_op *op, const struct comp_request *request, size_t len);
+/* Fills in comp_access_len() bytes. */
+void comp_rma_describe(const struct comp_op *op, enum comp_packet_type type,
+		       struct comp_access *access);
 /* Sends a READ or an ATOMIC. */
 int comp_rma_request(struct comp_op *op, enum comp_packet_type type, const void *operands,
 		     size_t len);

@@ -194,6 +194,9 @@ bool comp_on_ack(struct comp_flow *flow, const void *packet, size_t len, size_t 
 
 	if (ack->error > INT16_MAX || (op && !ack->error && op->state == COMP_OP_RECEIVING))
 		return false;
+	/* The write has completed already, so this failure has no context, like an inject's. */
+	if (!op && ack->error && ack->hdr.flags & COMP_FLAG_QUIET)
+		comp_report_transmit(comp_proto_of(flow), NULL, FI_RMA | FI_WRITE, (int)ack->error);
 	if (!op)
 		return true;
 	if (op->offered)

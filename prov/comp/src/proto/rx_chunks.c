@@ -162,6 +162,7 @@ void comp_chunks_place(struct comp_op *op, const struct comp_chunk *chunk,
 	size_t len = MIN(chunk->plain_len, op->limit - op->offset);
 
 	count(op->proto, chunk);
+	op->coded |= !comp_chunk_is_raw(chunk);
 	if (len && !op->error)
 		op->error = decode_error(decode(op, chunk, len, staging));
 	else

@@ -5,10 +5,14 @@
 #include "base/clock.h"
 #include "mem/ipc.h"
 #include "pipeline/described.h"
+#include "proto/attention.h"
 #include "proto/ipc.h"
+#include "proto/leases.h"
 
 /* Where bodies are pulled anyway, a longer message waits for its receive, and saves a copy. */
 #define PUSH_MAX COMP_KB(512)
+/* Accesses by RDMA that are open to one peer. Each may pin its buffer. */
+#define NATIVE_MAX 64
 
 static struct comp_plan plan_of(enum comp_codec_id codec, size_t len)
 {
@@ -76,7 +80,9 @@ static struct comp_step ask_policy(struct comp_op *op, size_t left)
 	struct comp_decision decision;
 	struct comp_plan plan;
 
-	if (comp_feedback_wants_mark(&peer->link, question.now))
+	/* Marks would fill the receive queue of a target that computes, and then stop RDMA too. */
+	if ((op->route != COMP_ROUTE_OPEN || op->flow->attention.state == COMP_ATTENTION_HELD) &&
+	    comp_feedback_wants_mark(&peer->link, question.now))
 		comp_packet_status(peer, 0);
 	for (;;) {
 		decision = comp_policy_choose(&peer->link.policy, &peer->peers->timing->habits,
@@ -200,15 +206,138 @@ static enum comp_protocol select_for_message(struct comp_op *op, struct comp_ste
 	return COMP_PUSH;
 }
 
-enum comp_protocol comp_select_protocol(struct comp_op *op, struct comp_step *step)
+/* A description's bound or codec must be obeyed, whether or not the target polls. */
+static bool insists_on_codec(const struct comp_op *op)
 {
-	op->allowed = op->size;
-	if (op->flags & FI_SEND)
-		return select_for_message(op, step);
+	struct comp_piece piece = { 0 };
+
+	if (!(op->flags & FI_WRITE) || !comp_described_any() || bar_to_coding(op) != COMP_TRIED)
+		return false;
+	for (size_t at = 0; at < op->size && !piece.codec; at += piece.len)
+		piece = comp_piece_at(&op->buffer, at, op->size);
+	return piece.codec;
+}
+
+/* A fence vouches for earlier sends too, and only the target can. */
+static bool must_see_target(struct comp_op *op)
+{
+	struct comp_flow *flow = op->flow;
+	bool must = flow->routes.must_follow;
+
+	flow->routes.must_follow = false;
+	if (!(op->flags & FI_FENCE))
+		return must;
+	must |= flow->routes.pushed || flow->last_unacked > flow->peer.traffic.confirmed;
+	flow->routes.pushed = false;
+	return must;
+}
+
+/* The NIC checks no key for an empty access, and knows nothing of comp's checksums. */
+static bool may_be_native(struct comp_op *op)
+{
+	const struct comp_settings *settings = &op->proto->settings;
+	struct comp_place places[COMP_IOV_MAX];
+
+	return settings->native_rma && !settings->checksum && !op->flow->peer.sealed && op->size &&
+	       !(op->flags & (FI_ATOMIC | FI_COMP_FRAME)) && comp_buffer_is_on_host(&op->buffer) &&
+	       !insists_on_codec(op) && comp_leases_locate(op, places) & COMP_RIGHT_RDMA;
+}
+
+/* A raw run that the policy sends to measure the link must be seen by the target too. */
+static bool wants_codec(struct comp_op *op, struct comp_step *step)
+{
+	struct comp_routes *routes = &op->flow->routes;
+
+	if (op->flags & FI_READ) {
+		if (bar_to_coding(op) != COMP_TRIED)
+			return false;
+		if (!routes->read_pause)
+			return true;
+		routes->read_pause--;
+		return false;
+	}
+	*step = comp_select_step(op);
+	op->reason = step->reason;
+	return step->plan.codec->id != COMP_CODEC_NONE || step->reason == COMP_RAW_PROBING ||
+	       (!step->lasting && step->plan.len < op->size);
+}
+
+/*
+ * RDMA would overtake an access that the target has yet to carry out, so a raw one follows that in
+ * packets. Behind followers alone it waits, or a stream would never leave that route.
+ */
+static enum comp_rma_route route_for_raw(const struct comp_op *op)
+{
+	const uint32_t *open = op->flow->routes.open;
+
+	if (open[COMP_ROUTE_PACKETS])
+		return COMP_ROUTE_FOLLOWS;
+	if (comp_is_inject(op->flags))
+		return open[COMP_ROUTE_FOLLOWS] ? COMP_ROUTE_FOLLOWS : COMP_ROUTE_NATIVE;
+	if (open[COMP_ROUTE_FOLLOWS] || open[COMP_ROUTE_NATIVE] >= NATIVE_MAX ||
+	    !STAILQ_EMPTY(&op->flow->encodes))
+		return COMP_ROUTE_RAW;
+	return COMP_ROUTE_NATIVE;
+}
+
+/* Sets *step if it asks the policy. A lease may end while an access waits, so it looks each time.
+ */
+static enum comp_rma_route select_route(struct comp_op *op, struct comp_step *step)
+{
+	bool possible = may_be_native(op), coded = op->route == COMP_ROUTE_CODED;
+
+	if (must_see_target(op) || !possible)
+		return COMP_ROUTE_PACKETS;
+	if (op->route == COMP_ROUTE_NONE) {
+		comp_op_set_route(op, COMP_ROUTE_OPEN);
+		coded = wants_codec(op, step);
+	}
+	if (!coded)
+		return route_for_raw(op);
+	switch (comp_attention_seek(op->flow, op->size)) {
+	case COMP_ATTENTION_HELD:
+		return COMP_ROUTE_PACKETS;
+	case COMP_ATTENTION_ASKED:
+		return COMP_ROUTE_CODED;
+	default:
+		op->reason = COMP_RAW_TARGET_AWAY;
+		return route_for_raw(op);
+	}
+}
+
+/* Over tcp, a write that a lease covers need not wait to hear that it was allowed. */
+static bool may_be_quiet(struct comp_op *op)
+{
+	struct comp_place places[COMP_IOV_MAX];
+
+	return !(op->flags & (COMP_ACKED_LEVELS | COMP_FROM_KERNEL)) &&
+	       !op->flow->peer.conn->transport->pulls && comp_leases_locate(op, places);
+}
+
+static enum comp_protocol select_for_access(struct comp_op *op, struct comp_step *step)
+{
+	step->plan.codec = NULL;
+	if (op->flow->peer.conn->transport->ops->rdma && op->route < COMP_ROUTE_PACKETS)
+		comp_op_set_route(op, select_route(op, step));
+	if (op->route == COMP_ROUTE_NATIVE)
+		return COMP_NATIVE;
+	if (op->route == COMP_ROUTE_RAW || op->route == COMP_ROUTE_CODED)
+		return COMP_LATER;
 	if (op->flags & FI_ATOMIC)
 		return COMP_ATOMIC;
 	if (op->flags & FI_READ)
 		return COMP_READ;
-	*step = comp_select_is_offer(op) ? raw_step(0, COMP_RAW_SAME_NODE) : comp_select_step(op);
+	op->quiet = may_be_quiet(op);
+	op->ack = !op->quiet;
+	if (comp_select_is_offer(op))
+		*step = raw_step(0, COMP_RAW_SAME_NODE);
+	else if (!step->plan.codec)
+		*step = comp_select_step(op);
 	return COMP_WRITE;
+}
+
+enum comp_protocol comp_select_protocol(struct comp_op *op, struct comp_step *step)
+{
+	op->allowed = op->size;
+	return op->flags & FI_SEND ? select_for_message(op, step) : select_for_access(op, step);
 }

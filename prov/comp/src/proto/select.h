@@ -13,6 +13,8 @@ enum comp_protocol {
 	COMP_WRITE,
 	COMP_READ,
 	COMP_ATOMIC,
+	COMP_NATIVE, /* a write or a read by RDMA */
+	COMP_LATER,  /* none yet; the flow will be served again */
 };
 
 /* An operation's next chunk. One that is raw and longer than COMP_CHUNK_MAX can only be lent. */

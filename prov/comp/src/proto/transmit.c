@@ -7,7 +7,9 @@
 #include "peer/wireup.h"
 #include "pipeline/frame.h"
 #include "proto/atomic.h"
+#include "proto/attention.h"
 #include "proto/eager.h"
+#include "proto/native.h"
 #include "proto/offer.h"
 #include "proto/rma.h"
 #include "proto/rndv.h"
@@ -28,8 +30,18 @@ static bool has_window(const struct comp_flow *flow, size_t window)
 static int start(struct comp_op *op)
 {
 	struct comp_step step;
+	enum comp_protocol protocol = comp_select_protocol(op, &step);
 
-	switch (comp_select_protocol(op, &step)) {
+	if (protocol == COMP_NATIVE) {
+		if (comp_native_start(op))
+			return 0;
+		comp_op_set_route(op, COMP_ROUTE_PACKETS);
+		protocol = comp_select_protocol(op, &step);
+	}
+	switch (protocol) {
+	case COMP_LATER:
+		op->flow->routes.blocked = true;
+		return 0;
 	case COMP_EAGER:
 		return comp_eager_start(op);
 	case COMP_PUSH:
@@ -51,7 +63,7 @@ static bool may_start(const struct comp_op *op)
 {
 	const struct comp_flow *flow = op->flow;
 
-	if (op->flags & FI_FENCE && op != TAILQ_FIRST(&flow->initiated))
+	if (flow->routes.blocked || (op->flags & FI_FENCE && op != TAILQ_FIRST(&flow->initiated)))
 		return false;
 	/* A packet with no chunk would overtake those that are being made. */
 	return STAILQ_EMPTY(&flow->encodes) ||
@@ -123,7 +135,10 @@ static enum comp_pause serve(struct comp_flow *flow)
 void comp_transmit_pump(struct comp_flow *flow)
 {
 	comp_chunks_flush(flow);
+	flow->routes.blocked = false;
 	flow->pause = serve(flow);
+	if (flow->attention.state == COMP_ATTENTION_HELD)
+		comp_attention_release(flow);
 	if (flow->pause == COMP_PAUSE_BUSY || !STAILQ_EMPTY(&flow->encodes)) {
 		comp_flow_activate(flow);
 		/* This launches the kernels. */

@@ -169,8 +169,10 @@ static void finish(struct comp_flow *flow, struct comp_encode *encode, int error
 			comp_op_end(op, error);
 		op->error = op->error ? op->error : error;
 	}
-	if (op->flags & FI_SEND && op->state == COMP_OP_DONE && !op->ack)
+	if (comp_op_is_initiated(op) && op->state == COMP_OP_DONE && !op->ack) {
 		flow->last_unacked = flow->peer.traffic.sent + 1;
+		flow->routes.pushed = true;
+	}
 	flow->chunks++;
 	comp_packet_send(&flow->peer, packet);
 	free(encode);

@@ -60,6 +60,8 @@ static const struct number_setting numbers[] = {
 	  "Copy from GPU to GPU by CUDA IPC between peers on the same node" },
 	{ FIELD(gdrcopy), comp_parse_switch, "1", 0, 1, "0 or 1",
 	  "Copy small GPU buffers with gdrcopy, if it is installed" },
+	{ FIELD(native_rma), comp_parse_switch, "1", 0, 1, "0 or 1",
+	  "Over verbs, pin regions and reach them by RDMA, with no call at the target" },
 };
 
 #define NUMBER_COUNT (sizeof(numbers) / sizeof(numbers[0]))

@@ -17,10 +17,11 @@ struct comp_settings {
 	size_t gpu_decode; /* 0 or 1 */
 	size_t zstd_level;
 	size_t threads;
-	size_t checksum; /* 0 or 1 */
-	size_t shm;	 /* 0 or 1 */
-	size_t gpu_ipc;	 /* 0 or 1 */
-	size_t gdrcopy;	 /* 0 or 1 */
+	size_t checksum;   /* 0 or 1 */
+	size_t shm;	   /* 0 or 1 */
+	size_t gpu_ipc;	   /* 0 or 1 */
+	size_t gdrcopy;	   /* 0 or 1 */
+	size_t native_rma; /* 0 or 1 */
 };
 
 void comp_settings_define(void);

@@ -56,13 +56,14 @@ static json_t *describe_raw(const struct comp_counters *counters)
 
 	for (size_t i = 0; i < COMP_REASON_COUNT; i++)
 		planned += i == COMP_RAW_SMALL ? 0 : reasons[i];
-	return json_pack("{sI sI sI sI sI sI}", "small",
+	return json_pack("{sI sI sI sI sI sI sI}", "small",
 			 excess(counters->totals.tx_plain_bytes, planned), "same_node",
 			 (json_int_t)reasons[COMP_RAW_SAME_NODE], "turned_off",
 			 (json_int_t)reasons[COMP_RAW_TURNED_OFF], "incompressible",
 			 (json_int_t)reasons[COMP_RAW_INCOMPRESSIBLE] + unshrunk, "link_too_fast",
 			 (json_int_t)reasons[COMP_RAW_LINK_TOO_FAST], "probing",
-			 (json_int_t)reasons[COMP_RAW_PROBING]);
+			 (json_int_t)reasons[COMP_RAW_PROBING], "target_away",
+			 (json_int_t)reasons[COMP_RAW_TARGET_AWAY]);
 }
 
 static json_t *describe_sizes(const struct comp_counters *counters)

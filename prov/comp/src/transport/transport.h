@@ -20,7 +20,7 @@
 #include "base/name.h"
 
 /* Bytes in front of a packet that are the transport's to fill. */
-#define COMP_TX_HEADROOM 8
+#define COMP_TX_HEADROOM 32
 /* Every transport delivers this much of a packet without a body. */
 #define COMP_HEAD_MAX (COMP_EAGER_MAX + 256)
 /* A transport that cannot pull takes no longer body, since the receiver may have to stage it. */
@@ -63,9 +63,24 @@ struct comp_tx {
 	struct iovec payload;
 	struct fid_mr *mr; /* of the payload, from reg() */
 	bool apart;	   /* all of the payload is to be a body, so that neither CPU copies it */
+	bool more;	   /* FI_MORE */
 };
 
 TAILQ_HEAD(comp_tx_list, comp_tx);
+
+/*
+ * One RDMA write or read of tx.payload, which takes its turn among the packets. tx.mr is from
+ * pin(). Without it a write is copied, and may have COMP_EAGER_MAX bytes; a read has one, which is
+ * dropped.
+ */
+struct comp_rdma {
+	struct comp_tx tx;
+	bool writes;
+	uint64_t addr, key;
+	/* An event. FI_EACCES says that the peer's NIC refused, which ends the connection. */
+	void (*done)(struct comp_rdma *rdma, int error);
+	void *context;
+};
 
 /* Where a body, or what read() finds, is to go. */
 struct comp_rx {
@@ -144,6 +159,14 @@ struct comp_transport_ops {
 	/* NULL if memory needs no registration. The key of *mr lets the peer read it. */
 	int (*reg)(const struct comp_transport *transport, struct iovec memory, bool writable,
 		   struct fid_mr **mr);
+	/* These two are NULL unless it has RDMA. */
+	void (*rdma)(struct comp_conn *conn, struct comp_rdma *rdma);
+	/*
+	 * With FI_REMOTE_READ or FI_REMOTE_WRITE, the key of *mr covers just this memory and ends
+	 * with *mr. It may allow both.
+	 */
+	int (*pin)(const struct comp_transport *transport, struct iovec memory, uint64_t access,
+		   struct fid_mr **mr);
 
 	/* These three are NULL unless its NIC may reach device memory. */
 	int (*reg_device)(struct comp_transport *transport, const struct comp_device_memory *memory,
@@ -169,6 +192,8 @@ struct comp_transport {
 	bool reaches_devices; /* until reg_device() has shown that it does not */
 	bool has_events;      /* that the next poll will report */
 	size_t conn_count;
+	size_t rdma_max;	     /* the longest write or read */
+	size_t inline_max;	     /* the longest write that its work request holds */
 	int fds[COMP_TRANSPORT_FDS]; /* -1 for none */
 };
 

@@ -44,6 +44,11 @@ struct faulty {
 	size_t polls;	    /* reads of a CQ so far */
 	size_t device_pins; /* registrations of device memory so far */
 	size_t direct;	    /* bytes read from device memory into device memory so far */
+	size_t requests;    /* sends, writes and reads so far */
+	size_t writes;	    /* of those */
+	size_t inlined;	    /* of those */
+	size_t hinted;	    /* of those, with FI_MORE */
+	size_t pinned;	    /* bytes that are registered now */
 	size_t objects;	    /* open now */
 	size_t connections; /* ends of them that are open now */
 	size_t heap;	    /* bytes that the provider itself has allocated now */

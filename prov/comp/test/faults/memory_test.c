@@ -30,7 +30,7 @@ static void count(size_t node, const struct fi_cq_err_entry *entry, fi_addr_t so
 
 static void begin(const char *codec, const char *max_memory, bool alone)
 {
-	world_open((struct settings){ codec, "auto", max_memory, "0", alone });
+	world_open((struct settings){ codec, "auto", max_memory, "0", .alone = alone });
 	world_listener = count;
 	memset(completions, 0, sizeof(completions));
 	before = world_heap();

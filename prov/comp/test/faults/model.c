@@ -13,7 +13,8 @@
 struct op ops[OPS_MAX];
 size_t op_count;
 size_t alarms[NODES];
-bool lenient;
+bool lenient, reckless;
+size_t late_refusals[NODES];
 static size_t completions;
 static bool finished;
 static size_t alarm_times[NODES][OPS_MAX];
@@ -58,6 +59,8 @@ static void completed(size_t node, const struct fi_cq_err_entry *entry, fi_addr_
 	if (!op) {
 		if (!lenient && entry->flags & FI_REMOTE_WRITE)
 			announced(node, entry);
+		else if (entry->err == FI_EACCES && entry->flags == (FI_RMA | FI_WRITE))
+			late_refusals[node]++;
 		else /* an inject has failed, or messages were lost */
 			check(lenient || (entry->err && lower->faults));
 		if (entry->err && entry->flags & FI_RECV) {
@@ -89,6 +92,7 @@ void model_begin(struct settings settings)
 	world_open(settings);
 	op_count = completions = 0;
 	memset(alarms, 0, sizeof(alarms));
+	memset(late_refusals, 0, sizeof(late_refusals));
 	lenient = finished = false;
 	world_listener = completed;
 }
@@ -199,7 +203,7 @@ static void sweep(struct op *sweepers[NODES][2])
 static void check_counters(void)
 {
 	for (size_t node = 0; node < NODES; node++) {
-		size_t posted = 0;
+		size_t posted = late_refusals[node];
 
 		for (struct op *op = ops; op < ops + op_count; op++)
 			posted += op->node == node && !(op->flags & FI_RECV);

@@ -31,7 +31,7 @@ struct op {
 	/* A remote access. */
 	struct target *target;
 	uint8_t *expected; /* owns what bytes points to */
-	bool doomed, misread, announced;
+	bool astray, doomed, misread, announced;
 };
 
 extern struct op ops[];
@@ -40,6 +40,10 @@ extern size_t op_count;
 extern size_t alarms[NODES];
 /* Packets are being damaged, so only memory safety and single completions can be asked for. */
 extern bool lenient;
+/* Accesses may reach a NIC that has to refuse them, which breaks the connection. */
+extern bool reckless;
+/* Refusals of writes that had completed already. */
+extern size_t late_refusals[NODES];
 
 /* Opens the world. */
 void model_begin(struct settings settings);

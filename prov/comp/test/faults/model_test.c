@@ -7,10 +7,10 @@
 
 static void wander(const char *checksum)
 {
-	bool sound = !lower->sever && !lower->damage && !lower->fail_pin;
+	bool sound = !lower->sever && !lower->damage && !lower->fail_pin && !reckless;
 
 	world_disturb();
-	model_begin((struct settings){ .checksum = checksum });
+	model_begin((struct settings){ .checksum = checksum, .offers = ANY_MODES });
 	lenient = lower->damage && !(checksum && *checksum == '1');
 	for (size_t i = 1; i <= STEPS; i++) {
 		model_step();
@@ -33,8 +33,22 @@ static void disorder(void)
 	wander_and_finish(NULL);
 }
 
+/* Checksums would keep every access in packets. */
+static void both_routes(void)
+{
+	wander_and_finish("0");
+	check(lower->writes);
+}
+
+static void accesses_that_the_nic_refuses(void)
+{
+	reckless = true;
+	wander_and_finish("0");
+}
+
 static void broken_connections(void)
 {
+	reckless = true;
 	lower->sever = PICK(2, 10, 50);
 	wander_and_finish(NULL);
 }
@@ -59,6 +73,7 @@ static void damaged_packets_with_checksums(void)
 
 static void closing_mid_flight(void)
 {
+	reckless = true;
 	lower->sever = PICK(0, 10);
 	wander(NULL);
 	model_end();
@@ -66,6 +81,8 @@ static void closing_mid_flight(void)
 
 static const struct CMUnitTest trials[] = {
 	TRIAL(disorder, 30),
+	TRIAL_OVER("verbs", both_routes, 12),
+	TRIAL_OVER("verbs", accesses_that_the_nic_refuses, 8),
 	TRIAL(broken_connections, 30),
 	TRIAL_OVER("verbs", memory_that_cannot_be_pinned, 4),
 	TRIAL(damaged_packets, 6),

@@ -23,7 +23,7 @@
 /* comp leaves its prefix over verbs to the link's own checks. */
 #define VERBS_PREFIX 32
 
-/* A send, a receive or a read, and then its completion. */
+/* A send, a receive, a write or a read, and then its completion. */
 struct transfer {
 	TAILQ_ENTRY(transfer) entry;
 	uint64_t flags;
@@ -34,6 +34,7 @@ struct transfer {
 	uint64_t addr, key;
 	struct segment *segment; /* that a send has begun to write */
 	char *held;		 /* the bytes of a send that has been reported already */
+	char *inlined;		 /* the bytes of a request that had no descriptor */
 	int error;
 };
 
@@ -50,7 +51,7 @@ static void copy(const struct transfer *transfer, size_t offset, char *bytes, si
 	for (const struct iovec *iov = transfer->iov; len; iov++) {
 		size_t skip = MIN(offset, iov->iov_len), part = MIN(len, iov->iov_len - skip);
 
-		if (part && transfer->flags & FI_SEND)
+		if (part && transfer->flags & (FI_SEND | FI_WRITE))
 			memcpy(bytes, (char *)iov->iov_base + skip, part);
 		else if (part)
 			memcpy((char *)iov->iov_base + skip, bytes, part);
@@ -79,6 +80,7 @@ static void finish(struct cq *cq, struct transfer_list *list, struct transfer *t
 	if (transfer->region)
 		transfer->region->users--;
 	faulty_free(transfer->held);
+	faulty_free(transfer->inlined);
 	faulty_free(transfer);
 	faulty.moves++;
 }
@@ -220,20 +222,22 @@ static char *view_of(const struct region *region, uint64_t addr)
 }
 
 /* A remote access error ends the connection. */
-static void nic_read(struct endpoint *ep, struct transfer *read)
+static void nic_access(struct endpoint *ep, struct transfer *work)
 {
-	const struct region *region = region_by_key(ep->peer->domain, read->key);
+	const struct region *region = region_by_key(ep->peer->domain, work->key);
+	uint64_t access = work->flags & FI_READ ? FI_REMOTE_READ : FI_REMOTE_WRITE;
 
-	if (read->len && !covers(region, FI_REMOTE_READ, read->addr, read->len)) {
-		finish(ep->cq, &ep->outgoing, read, FI_EACCES);
+	if (work->len && !covers(region, access, work->addr, work->len)) {
+		finish(ep->cq, &ep->outgoing, work, FI_EACCES);
 		endpoint_fail(ep);
 		return;
 	}
-	if (read->len)
-		copy(read, 0, view_of(region, read->addr), read->len);
-	if (read->len && region->view != region->base && read->region->view != read->region->base)
-		faulty.direct += read->len;
-	finish(ep->cq, &ep->outgoing, read, 0);
+	if (work->len)
+		copy(work, 0, view_of(region, work->addr), work->len);
+	if (work->flags & FI_READ && work->len && region->view != region->base &&
+	    work->region->view != work->region->base)
+		faulty.direct += work->len;
+	finish(ep->cq, &ep->outgoing, work, 0);
 }
 
 /* With no receive posted it tries again for ever. The send's completion may be lost alone. */
@@ -262,8 +266,8 @@ static void run_nic(struct endpoint *ep, unsigned int delay)
 	while (ep->peer && (work = TAILQ_FIRST(&ep->outgoing)) && !happens(delay)) {
 		if (injects(faulty.sever))
 			endpoint_sever(ep);
-		else if (work->flags & FI_READ)
-			nic_read(ep, work);
+		else if (work->flags & (FI_READ | FI_WRITE))
+			nic_access(ep, work);
 		else if (!nic_send(ep, work))
 			return;
 	}
@@ -339,6 +343,7 @@ static ssize_t post(struct fid_ep *fid, struct transfer model, const struct iove
 {
 	struct endpoint *ep = (struct endpoint *)fid;
 	struct transfer_list *list = model.flags & FI_RECV ? &ep->posted : &ep->outgoing;
+	bool inlined = ep->domain->pins && !model.region && model.flags & (FI_SEND | FI_WRITE);
 	struct transfer *transfer;
 
 	faulty_require(model.count <= (as_verbs ? 1 : IOV_LIMIT), "iov_limit");
@@ -347,15 +352,23 @@ static ssize_t post(struct fid_ep *fid, struct transfer model, const struct iove
 		model.iov[i] = iov[i];
 		model.len += iov[i].iov_len;
 	}
-	faulty_require(!ep->domain->pins || covers(model.region, model.flags,
-						   (uintptr_t)iov->iov_base, model.len),
-		       "every buffer is registered");
+	faulty_require(!inlined || model.len <= INJECT_SIZE, "inject_size");
+	faulty_require(
+		!ep->domain->pins || inlined ||
+			covers(model.region, model.flags, (uintptr_t)iov->iov_base, model.len),
+		"every buffer is registered");
 	if (as_verbs ? list == &ep->outgoing && refuses(ep, &model) : ep->state == DOWN)
 		return -FI_EAGAIN;
 	if (model.region)
 		model.iov->iov_base = view_of(model.region, (uintptr_t)iov->iov_base);
 	transfer = faulty_alloc(sizeof(*transfer));
 	*transfer = model;
+	if (inlined)
+		transfer->iov->iov_base = transfer->inlined =
+			memcpy(faulty_alloc(model.len), iov->iov_base, model.len);
+	faulty.requests += list == &ep->outgoing;
+	faulty.writes += !!(model.flags & FI_WRITE);
+	faulty.inlined += inlined;
 	if (model.region)
 		model.region->users++;
 	TAILQ_INSERT_TAIL(list, transfer, entry);
@@ -401,17 +414,63 @@ static ssize_t ep_send(struct fid_ep *ep, const void *buf, size_t len, void *des
 	return ep_sendv(ep, &(struct iovec){ (void *)buf, len }, &desc, 1, to, context);
 }
 
-static ssize_t ep_read(struct fid_ep *ep, void *buf, size_t len, void *desc, fi_addr_t from,
-		       uint64_t addr, uint64_t key, void *context)
+static void take_flags(uint64_t flags)
+{
+	faulty_require((flags & ~FI_MORE) == FI_COMPLETION, "every request completes");
+	faulty.hinted += !!(flags & FI_MORE);
+}
+
+static ssize_t ep_sendmsg(struct fid_ep *ep, const struct fi_msg *msg, uint64_t flags)
+{
+	take_flags(flags);
+	return ep_sendv(ep, msg->msg_iov, msg->desc, msg->iov_count, msg->addr, msg->context);
+}
+
+static ssize_t post_access(struct fid_ep *ep, uint64_t direction, struct iovec local, void *desc,
+			   uint64_t addr, uint64_t key, void *context)
 {
 	return post(ep,
-		    (struct transfer){ .flags = FI_READ,
+		    (struct transfer){ .flags = direction,
 				       .context = context,
 				       .count = 1,
 				       .region = desc,
 				       .addr = addr,
 				       .key = key },
-		    &(struct iovec){ buf, len });
+		    &local);
+}
+
+static ssize_t ep_read(struct fid_ep *ep, void *buf, size_t len, void *desc, fi_addr_t from,
+		       uint64_t addr, uint64_t key, void *context)
+{
+	return post_access(ep, FI_READ, (struct iovec){ buf, len }, desc, addr, key, context);
+}
+
+static ssize_t ep_write(struct fid_ep *ep, const void *buf, size_t len, void *desc, fi_addr_t to,
+			uint64_t addr, uint64_t key, void *context)
+{
+	return post_access(ep, FI_WRITE, (struct iovec){ (void *)buf, len }, desc, addr, key,
+			   context);
+}
+
+static ssize_t post_msg(struct fid_ep *ep, uint64_t direction, const struct fi_msg_rma *msg,
+			uint64_t flags)
+{
+	take_flags(flags);
+	faulty_require(msg->iov_count == 1 && msg->rma_iov_count == 1 &&
+			       msg->msg_iov->iov_len == msg->rma_iov->len,
+		       "an access has one piece");
+	return post_access(ep, direction, *msg->msg_iov, msg->desc ? *msg->desc : NULL,
+			   msg->rma_iov->addr, msg->rma_iov->key, msg->context);
+}
+
+static ssize_t ep_readmsg(struct fid_ep *ep, const struct fi_msg_rma *msg, uint64_t flags)
+{
+	return post_msg(ep, FI_READ, msg, flags);
+}
+
+static ssize_t ep_writemsg(struct fid_ep *ep, const struct fi_msg_rma *msg, uint64_t flags)
+{
+	return post_msg(ep, FI_WRITE, msg, flags);
 }
 
 /* It may return fewer than there are, but finds the queue empty only if it is. */
@@ -445,7 +504,8 @@ static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *entry, uin
 	if (!done || !done->error)
 		return -FI_EAGAIN;
 	entry->op_context = done->context;
-	entry->err = done->error;
+	entry->err = done->error == FI_EACCES ? FI_EIO : done->error;
+	entry->prov_errno = done->error == FI_EACCES ? REMOTE_ACCESS_ERROR : 0;
 	TAILQ_REMOVE(&cq->finished, done, entry);
 	faulty_free(done);
 	faulty.moves++;
@@ -457,6 +517,11 @@ struct fi_ops_msg msg_ops = { .size = sizeof(msg_ops),
 			      .recv = ep_recv,
 			      .recvv = ep_recvv,
 			      .send = ep_send,
-			      .sendv = ep_sendv };
-struct fi_ops_rma rma_ops = { .size = sizeof(rma_ops), .read = ep_read };
+			      .sendv = ep_sendv,
+			      .sendmsg = ep_sendmsg };
+struct fi_ops_rma rma_ops = { .size = sizeof(rma_ops),
+			      .read = ep_read,
+			      .readmsg = ep_readmsg,
+			      .write = ep_write,
+			      .writemsg = ep_writemsg };
 struct fi_ops_cq cq_ops = { .size = sizeof(cq_ops), .read = cq_read, .readerr = cq_readerr };

@@ -14,6 +14,10 @@
 #define EXPORT __attribute__((visibility("default")))
 /* What InfiniBand leaves of a connection request. */
 #define CM_DATA_MAX 56
+/* Of verbs. */
+#define INJECT_SIZE 256
+#define MR_NOCACHE (1ULL << 60)
+#define REMOTE_ACCESS_ERROR 10
 
 TAILQ_HEAD(transfer_list, transfer);
 TAILQ_HEAD(endpoint_list, endpoint);

@@ -98,6 +98,7 @@ static int object_close(struct fid *fid)
 		faulty_require(!((struct region *)fid)->users,
 			       "a region outlives the transfers that use it");
 		LIST_REMOVE((struct region *)fid, entry);
+		faulty.pinned -= ((struct region *)fid)->len;
 		break;
 	default:
 		break;
@@ -210,6 +211,8 @@ static int region_open(struct fid *domain, const void *buf, size_t len, uint64_t
 	static uint64_t last_key;
 	struct region *region;
 
+	faulty_require(!(access & FI_REMOTE_WRITE) || flags & MR_NOCACHE,
+		       "a key that allows writes does not come from the cache");
 	/* comp's own buffers are also for packets. */
 	if (!(access & (FI_SEND | FI_RECV)) && injects(faulty.fail_pin))
 		return -FI_ENOMEM;
@@ -220,6 +223,7 @@ static int region_open(struct fid *domain, const void *buf, size_t len, uint64_t
 	region->base = region->view = (char *)buf;
 	region->len = len;
 	region->access = access;
+	faulty.pinned += len;
 	LIST_INSERT_HEAD(&regions, region, entry);
 	*mr = &region->fid;
 	return 0;
@@ -360,11 +364,13 @@ static int getinfo(uint32_t version, const char *node, const char *service, uint
 		.addr_format = FI_SOCKADDR_IN,
 		.src_addr = hints->src_addr,
 		.src_addrlen = hints->src_addrlen,
-		.tx_attr = &(struct fi_tx_attr){ .size = faulty.queue_size },
+		.tx_attr = &(struct fi_tx_attr){ .size = faulty.queue_size,
+						 .inject_size = INJECT_SIZE },
 		.rx_attr = &(struct fi_rx_attr){ 0 },
 		.ep_attr = &(struct fi_ep_attr){ .type = FI_EP_MSG,
 						 .max_msg_size = faulty.max_msg_size },
-		.domain_attr = &(struct fi_domain_attr){ .name = "faulty" },
+		.domain_attr = &(struct fi_domain_attr){ .name = "faulty",
+							 .mr_mode = hints->domain_attr->mr_mode },
 		.fabric_attr = &(struct fi_fabric_attr){ .name = "faulty" },
 	});
 	faulty_require(info, "memory suffices");

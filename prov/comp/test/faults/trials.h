@@ -3,6 +3,8 @@
 #ifndef FAULTS_TRIALS_H
 #define FAULTS_TRIALS_H
 
+#include <errno.h>
+#include <pthread.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -25,6 +27,18 @@ static inline void run_trial(void **state)
 /* Over both providers, with so many seeds each. */
 #define TRIAL(function, count) \
 	TRIAL_OVER("tcp", function, count), TRIAL_OVER("verbs", function, count)
+
+/*
+ * A seed must repeat exactly, so comp gets no thread, and a target that stalls stops altogether.
+ * The CUDA stand-in has threads of its own.
+ */
+#ifndef TRIALS_NEED_THREADS
+__attribute__((visibility("default"))) int
+pthread_create(pthread_t *thread, const pthread_attr_t *attr, void *(*run)(void *), void *arg)
+{
+	return EAGAIN;
+}
+#endif
 
 #define TRIALS_MAIN(trials) \
 	int main(int argc, char **argv) \

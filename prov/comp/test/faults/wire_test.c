@@ -40,6 +40,8 @@
 /* The id, no CQ data and one range. */
 #define ACCESS(id, datatype, op) id "  00*8  01 " datatype " " op " 00*5  "
 #define RANGE(addr, len) addr " 00*7  " len " 00*7  09 00*7  "
+/* The key, the ticket 1 and the slot 0. */
+#define LEASE(rights) "09 00*7  01 00 00 00  00 00  " rights " 00  "
 #define RAW(len) len " 00 00 00  00*12  "
 /* 32 times 'a', as an LZ4 block. */
 #define LZ4_BLOCK "1f 61 01 00 07 50 61*5"
@@ -231,6 +233,8 @@ static void access_out(void)
 	begin();
 	ep = nodes[0].ep;
 	check(!fi_write(ep, "ab", 2, NULL, PEER, 4, KEY, buf));
+	expect(over_verbs ? "0e 00*7  " LEASE("00") "00*16  ..*16"
+			  : "0e 00*7  " LEASE("00") "00*32");
 	expect("07 00 00 00 00*4  " ACCESS("id", "00", "00") RANGE("04", "02") RAW("02") "61 62");
 	say("06 01 00 00 00*4  id  0d 00*7");
 	expect_done(FI_EACCES);
@@ -283,9 +287,61 @@ static void exchange_by_reads_runs_both_ways_at_once(void)
 	say_ahead("01 00*7");
 	say_ahead(EAGER "00");
 	say("08 00*7  " ACCESS("03 00*7", "00", "00") "00*8  00 20 00*6  09 00*7");
+	if (over_verbs)
+		expect("0e .. 00 00 ..*4  " LEASE("00") "00*16  ..*16");
 	expect("08 .. 00 00 ..*4  " ACCESS("id", "00", "00") RANGE("04", "02"));
 	expect("05 .. 20 00 ..*4  03 00*7  00 20 00 00  00*12  00*8192");
 	check(!fi_close(&mr->fid));
+}
+
+static void quiet_writes_out(void)
+{
+	struct fi_cq_err_entry entry;
+
+	begin();
+	check(!fi_write(nodes[0].ep, "ab", 2, NULL, PEER, 4, KEY, buf));
+	expect("0e 00*7  " LEASE("00") "00*32");
+	expect("07 00*7  " ACCESS("id", "00", "00") RANGE("04", "02") RAW("02") "61 62");
+	say("0e 01 20 00 00*4  " LEASE("03") "00*8  08 00*7  00*16");
+	say("06 01 00 00 00*4  id  00*8");
+	expect_done(0);
+
+	check(!fi_write(nodes[0].ep, "ab", 2, NULL, PEER, 4, KEY, buf));
+	expect("07 02 00 10 00*4  " ACCESS("id", "00", "00") RANGE("04", "02") RAW("02") "61 62");
+	expect_done(0);
+	say("06 01 00 10 00*4  id  0d 00*7");
+	entry = next_completion();
+	check(!entry.op_context && entry.flags == (FI_RMA | FI_WRITE) && entry.err == FI_EACCES);
+}
+
+static void leases_in(void)
+{
+	struct fid_mr *mr;
+
+	begin();
+	mr = register_buf(8);
+	say("0e 00*7  " LEASE("00") "00*32");
+	expect("0e 01 20 00 00*4  " LEASE("03") "00*8  08 00*7  00*16");
+	say("07 00 00 10 00*4  " ACCESS("01 00*7", "00", "00") RANGE("06", "02") RAW("02") "61 62");
+	expect_silence();
+	check(!strcmp(buf + 6, "ab") && !fi_close(&mr->fid));
+	expect("0e 01 20 00 00*4  " LEASE("00") "00*32");
+	say("07 00 00 10 00*4  " ACCESS("02 00*7", "00", "00") RANGE("06", "02") RAW("02") "61 62");
+	expect("06 01 00 10 00*4  02 00*7  0d 00*7");
+}
+
+static void notice_and_attention_in(void)
+{
+	struct fi_cq_err_entry entry;
+
+	begin();
+	say("0d 00 02 00 00*4  01 00*7  dd 00*7  01 00*7  " RANGE("06", "02"));
+	entry = next_completion();
+	check(entry.flags & FI_REMOTE_WRITE && entry.data == 0xdd && entry.len == 2);
+	say("0f 00*7");
+	expect("0f 02 20 00 00*4");
+	say("0f 00 00 20 00*4");
+	expect_silence();
 }
 
 /* comp's own request stays unanswered meanwhile. */
@@ -516,6 +572,11 @@ static void malformed_packets(void)
 		{ "08 00*7  " ACCESS("00*8", "00", "00") },
 		{ "09 00*7  " ACCESS("00*8", "ff", "02") RANGE("00", "01") "61" },
 		{ "09 00*7  " ACCESS("00*8", "01", "02") RANGE("00", "08") "61" },
+		{ "0d 00*7  " ACCESS("00*8", "00", "00") },
+		/* A slot that does not exist, and answers that nobody asked for. */
+		{ "0e 00*7  09 00*7  01 00 00 00  20 00  00*34" },
+		{ "0e 00 20 00 00*4  " LEASE("03") "00*32" },
+		{ "0f 00 20 00 00*4" },
 	};
 
 	for (size_t i = 0; i < COUNT(packets); i++)
@@ -656,6 +717,9 @@ static const struct CMUnitTest trials[] = {
 	TRIAL(access_out, 1),
 	TRIAL(access_in, 1),
 	TRIAL_OVER("tcp", exchange_by_reads_runs_both_ways_at_once, 32),
+	TRIAL_OVER("tcp", quiet_writes_out, 1),
+	TRIAL_OVER("tcp", leases_in, 1),
+	TRIAL_OVER("verbs", notice_and_attention_in, 1),
 	TRIAL(the_higher_id_wins_a_crossing, 1),
 	TRIAL(hello_names_a_broken_connection, 1),
 	TRIAL_OVER("tcp", feedback_gives_the_speed, 1),

@@ -112,6 +112,13 @@ struct sockaddr_in world_address(size_t port, size_t host)
 				     .sin_addr.s_addr = htonl(INADDR_LOOPBACK + host) };
 }
 
+struct fi_rma_iov world_range(size_t node, struct fid_mr *mr, const void *base, size_t offset,
+			      size_t len)
+{
+	return (struct fi_rma_iov){ (nodes[node].keyed ? (uintptr_t)base : 0) + offset, len,
+				    fi_mr_key(mr) };
+}
+
 size_t below(size_t limit)
 {
 	return random_next(&random_state) % limit;
@@ -253,7 +260,9 @@ static void open_node(size_t index)
 	pick_setting("FI_OFI_COMP_CHECKSUM", fixed.checksum, checksums, COUNT(checksums));
 	check(hints);
 	hints->caps = FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_DIRECTED_RECV | FI_SOURCE |
-		      FI_MULTI_RECV | FI_FENCE;
+		      FI_MULTI_RECV | FI_FENCE | fixed.caps;
+	if (fixed.offers == ANY_MODES ? below(2) : fixed.offers == VERBS_MODES)
+		hints->domain_attr->mr_mode = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
 	if (fixed.hmem) {
 		hints->caps |= FI_HMEM;
 		hints->domain_attr->mr_mode |= FI_MR_HMEM;
@@ -264,6 +273,7 @@ static void open_node(size_t index)
 	hints->src_addrlen = sizeof(name);
 	check(!fi_getinfo(FI_VERSION(1, 17), NULL, NULL, 0, hints, &info));
 	hints->src_addr = NULL;
+	node->keyed = info->domain_attr->mr_mode & FI_MR_PROV_KEY;
 	check(!fi_fabric(info->fabric_attr, &node->fabric, NULL));
 	check(!fi_domain(node->fabric, info, &node->domain, NULL));
 	check(!fi_av_open(node->domain, &(struct fi_av_attr){ .type = FI_AV_TABLE }, &node->av,

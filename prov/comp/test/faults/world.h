@@ -6,6 +6,7 @@
 #include <netinet/in.h>
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
+#include <rdma/fi_rma.h>
 
 #include "faulty.h"
 
@@ -33,6 +34,7 @@ struct node {
 	struct fid_cntr *cntr; /* counts sends, reads and writes */
 	struct fid_ep *ep;
 	bool stalled; /* it makes no calls */
+	bool keyed;   /* it has verbs' mr_mode */
 };
 
 /* Each segment is an allocation of its own, between guard bytes. */
@@ -47,6 +49,12 @@ struct settings {
 	bool alone; /* only node 0 opens, and the test speaks for the others */
 	bool hmem;
 	void (*before_enable)(size_t node);
+	enum {
+		NO_MODES,
+		VERBS_MODES,
+		ANY_MODES
+	} offers;      /* of mr_mode */
+	uint64_t caps; /* beside the usual */
 };
 
 /* Something beside the nodes. It runs whenever they all do, and is closed before them. */
@@ -106,6 +114,10 @@ void world_wait(size_t seconds);
 struct sockaddr_in world_address(size_t port, size_t host);
 /* Bytes allocated in this process, less those of the faulty provider. */
 size_t world_heap(void);
+
+/* For len bytes at an offset in a node's region, which begins at base. */
+struct fi_rma_iov world_range(size_t node, struct fid_mr *mr, const void *base, size_t offset,
+			      size_t len);
 
 size_t below(size_t limit);
 /* PAYLOAD_MAX bytes that last as long as the process, of a random kind. */

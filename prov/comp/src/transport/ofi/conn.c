@@ -45,6 +45,7 @@ int ofi_conn_open_ep(struct ofi_conn *conn, struct fi_info *entry)
 
 	if (ret) {
 		COMP_WARN("cannot open a %s endpoint: %s", ofi->lower->name, fi_strerror(-ret));
+		ofi_explain_pinning(ofi, ret);
 		return ret;
 	}
 	/* The CQ comes first, since tcp cannot close an endpoint that has none. */
@@ -130,8 +131,10 @@ static void join(struct ofi_conn *conn, enum ofi_state state, const void *data, 
 		ret = state == OFI_CONNECTING
 			      ? fi_connect(conn->ep, conn->conn.name.bytes, bytes, len)
 			      : fi_accept(conn->ep, bytes, len);
-	if (ret)
-		ofi_conn_end(conn, -ret);
+	if (!ret)
+		return;
+	ofi_explain_pinning(conn->ofi, ret);
+	ofi_conn_end(conn, -ret);
 }
 
 static void conn_connect(struct comp_conn *conn, const void *data, size_t len)

@@ -89,6 +89,23 @@ static inline struct ofi_conn *ofi_conn_of(struct comp_conn *conn)
 	return container_of(conn, struct ofi_conn, conn);
 }
 
+/* Sends one piece, with FI_MORE if asked. */
+static inline ssize_t ofi_send(struct ofi_conn *conn, void *bytes, size_t len, void *desc,
+			       bool more, struct comp_wr *wr)
+{
+	if (!more)
+		return fi_send(conn->ep, bytes, len, desc, 0, wr);
+	return fi_sendmsg(conn->ep,
+			  &(struct fi_msg){ .msg_iov = &(struct iovec){ bytes, len },
+					    .desc = desc ? &desc : NULL,
+					    .iov_count = 1,
+					    .context = wr },
+			  FI_COMPLETION | FI_MORE);
+}
+
+/* Once, if ret may be the failure of a call that has met the limit on locked memory. */
+void ofi_explain_pinning(const struct ofi *ofi, int ret);
+
 /* NULL when out of memory. */
 struct ofi_conn *ofi_conn_new(struct ofi *ofi);
 int ofi_conn_open_ep(struct ofi_conn *conn, struct fi_info *entry);

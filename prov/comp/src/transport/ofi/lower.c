@@ -15,7 +15,7 @@
 /* The first row that matches holds. The last is for any other provider. */
 static const struct comp_quirks quirks[] = {
 	{ .name = "tcp", .before = FI_VERSION(1, 18), .walks_endpoints = true },
-	{ .name = "verbs", .rdma = true },
+	{ .name = "verbs", .rdma = true, .access_errno = 10 /* IBV_WC_REM_ACCESS_ERR */ },
 	{ .name = NULL },
 };
 

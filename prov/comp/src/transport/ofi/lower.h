@@ -13,6 +13,8 @@ struct comp_quirks {
 	bool rdma;
 	/* Each read of a CQ visits all its endpoints, even the idle ones. */
 	bool walks_endpoints;
+	/* The prov_errno of an access that the peer refuses; or 0. */
+	int access_errno;
 };
 
 struct comp_lower {

@@ -2,8 +2,11 @@
 /* The ofi transport of one domain: opening it, polling it and sleeping on it. */
 #include <assert.h>
 #include <poll.h>
+#include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
+#include <sys/resource.h>
 
 #include "base/hot.h"
 #include "base/log.h"
@@ -22,6 +25,13 @@ enum {
 	EQ_FD
 };
 
+static int error_of(const struct ofi *ofi, const struct fi_cq_err_entry *failure)
+{
+	if (failure->prov_errno && failure->prov_errno == ofi->lower->quirks->access_errno)
+		return FI_EACCES;
+	return failure->err ? abs(failure->err) : FI_EIO;
+}
+
 /* Returns the number of completions. */
 static size_t read_cq(struct ofi *ofi)
 {
@@ -32,8 +42,7 @@ static size_t read_cq(struct ofi *ofi)
 		struct fi_cq_err_entry failure = { 0 };
 
 		if (fi_cq_readerr(ofi->cq, &failure, 0) == 1 && failure.op_context)
-			ofi->carrier->complete(ofi, failure.op_context, 0,
-					       failure.err ? abs(failure.err) : FI_EIO);
+			ofi->carrier->complete(ofi, failure.op_context, 0, error_of(ofi, &failure));
 		return 1;
 	}
 	for (ssize_t i = 0; i < count; i++)
@@ -100,6 +109,22 @@ static bool ofi_may_sleep(struct comp_transport *transport)
 	       !transport->has_events && cq_may_sleep(ofi);
 }
 
+/* To stderr, since libfabric's log is off by default, and the error says only "no memory". */
+COMP_APART void ofi_explain_pinning(const struct ofi *ofi, int ret)
+{
+	static atomic_bool said;
+	struct rlimit limit;
+
+	if (!ofi->lower->quirks->rdma || (ret != -FI_ENOMEM && ret != -FI_EPERM) ||
+	    getrlimit(RLIMIT_MEMLOCK, &limit) || limit.rlim_cur == RLIM_INFINITY ||
+	    atomic_exchange(&said, true))
+		return;
+	fprintf(stderr,
+		"ofi_comp: %s cannot pin memory, and RLIMIT_MEMLOCK is %zu KiB; "
+		"raise it, as with 'ulimit -l unlimited'\n",
+		ofi->lower->name, (size_t)(limit.rlim_cur / COMP_KB(1)));
+}
+
 static void take_events(struct comp_watch *watch)
 {
 	struct ofi *ofi = container_of(watch, struct ofi, watch);
@@ -162,6 +187,7 @@ int comp_ofi_open(const struct comp_lower *lower, struct comp_watch_set *watches
 		ret = carrier->open(ofi);
 	if (ret) {
 		COMP_WARN("cannot open a %s domain: %s", lower->name, fi_strerror(-ret));
+		ofi_explain_pinning(ofi, ret);
 		comp_ofi_close(&ofi->transport);
 		return ret;
 	}

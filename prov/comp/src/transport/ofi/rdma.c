@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Packets over verbs. They are copied through registered bounce buffers into a shared receive
- * queue. A packet names its body, which the receiver pulls by RDMA read and then releases.
+ * Packets over verbs. They go inline, or through registered bounce buffers, into a shared receive
+ * queue. A packet names its body, which the receiver pulls by RDMA read and then releases. RDMA
+ * writes and reads of the peer's regions keep their place among the packets.
  */
 #include <assert.h>
 #include <rdma/fi_rma.h>
@@ -10,6 +11,7 @@
 
 #include "base/hash.h"
 #include "transport/ofi/conn.h"
+#include "transport/ofi/private_flags.h"
 
 #define PACKET_MAX (COMP_KB(16) + 256)
 #define RX_COUNT 256
@@ -21,9 +23,11 @@
 #define ACCESS (FI_SEND | FI_RECV | FI_READ | FI_REMOTE_READ)
 
 enum wr_kind {
-	WR_SEND,
+	WR_BOUNCE,
 	WR_RECV,
-	WR_READ
+	WR_READ,
+	WR_PACKET,
+	WR_RDMA
 };
 
 struct prefix {
@@ -31,6 +35,8 @@ struct prefix {
 	uint32_t releases; /* bodies that the sender has finished reading */
 	uint64_t body_len, addr, key;
 };
+
+_Static_assert(sizeof(struct prefix) <= COMP_TX_HEADROOM, "an inline packet has it in front");
 
 struct bounce {
 	struct comp_wr wr;
@@ -53,9 +59,13 @@ struct held {
 struct rdma {
 	struct ofi ofi;
 	struct fid_ep *srx;
-	struct bounce *rx_bufs;
+	struct {
+		struct bounce bufs[RX_COUNT];
+		char sink; /* for reads that nobody wants */
+	} * rx;
 	struct fid_mr *rx_mr;
 	struct bounce_list spare;
+	size_t bounce_count;
 	struct comp_hash conns;
 	uint32_t last_id;
 	size_t depth;
@@ -66,6 +76,7 @@ struct rdma_conn {
 	struct comp_hash_node node;
 	size_t depth;
 	struct comp_tx_list queued, lent;
+	struct comp_tx_list posted; /* with no bounce buffer */
 	struct bounce_list sending;
 	uint32_t releases;	   /* not yet sent */
 	struct comp_rx_list reads; /* not yet posted */
@@ -85,15 +96,30 @@ static struct rdma *rdma_of(struct ofi *ofi)
 	return container_of(ofi, struct rdma, ofi);
 }
 
-static int reg(struct ofi *ofi, struct iovec memory, uint64_t access, struct fid_mr **out)
+static int reg_with(struct ofi *ofi, struct iovec memory, uint64_t access, uint64_t flags,
+		    struct fid_mr **out)
 {
 	struct fid_mr *mr;
-	int ret =
-		fi_mr_reg(ofi->domain, memory.iov_base, memory.iov_len, access, 0, 0, 0, &mr, NULL);
+	int ret = fi_mr_reg(ofi->domain, memory.iov_base, memory.iov_len, access, 0, 0, flags, &mr,
+			    NULL);
 
-	if (!ret)
+	if (ret)
+		ofi_explain_pinning(ofi, ret);
+	else
 		*out = mr;
 	return ret;
+}
+
+static int reg(struct ofi *ofi, struct iovec memory, uint64_t access, struct fid_mr **mr)
+{
+	return reg_with(ofi, memory, access, 0, mr);
+}
+
+static int rdma_pin(const struct comp_transport *transport, struct iovec memory, uint64_t access,
+		    struct fid_mr **mr)
+{
+	return reg_with(ofi_of(transport), memory, access,
+			access & (FI_REMOTE_READ | FI_REMOTE_WRITE) ? COMP_MR_NOCACHE : 0, mr);
 }
 
 /* Staging must be writable by the NIC, which a buffer that is only sent from may not be. */
@@ -112,12 +138,29 @@ static struct bounce *get_bounce(struct rdma *rdma)
 		return bounce;
 	}
 	bounce = malloc(sizeof(*bounce));
-	if (bounce &&
-	    reg(&rdma->ofi, (struct iovec){ bounce, sizeof(*bounce) }, FI_SEND, &bounce->mr)) {
+	if (!bounce || reg(&rdma->ofi, (struct iovec){ bounce, sizeof(*bounce) },
+			   FI_SEND | FI_WRITE, &bounce->mr)) {
 		free(bounce);
 		return NULL;
 	}
+	rdma->bounce_count++;
 	return bounce;
+}
+
+static void free_bounce(struct bounce *bounce)
+{
+	fi_close(&bounce->mr->fid);
+	free(bounce);
+}
+
+static void put_bounce(struct rdma *rdma, struct bounce *bounce)
+{
+	if (rdma->bounce_count <= TOTAL_DEPTH) {
+		TAILQ_INSERT_HEAD(&rdma->spare, bounce, entry);
+		return;
+	}
+	rdma->bounce_count--;
+	free_bounce(bounce);
 }
 
 static void count_wr(struct rdma_conn *conn, int change)
@@ -135,6 +178,36 @@ static bool may_post(struct rdma_conn *conn)
 		(conn->depth < most && rdma_of(conn->base.ofi)->depth < TOTAL_DEPTH));
 }
 
+/* tx may be NULL. */
+static void note_posted(struct rdma_conn *conn, struct comp_tx *tx, struct bounce *bounce)
+{
+	count_wr(conn, 1);
+	if (bounce)
+		TAILQ_INSERT_TAIL(&conn->sending, bounce, entry);
+	if (tx)
+		TAILQ_REMOVE(&conn->queued, tx, entry);
+	if (tx && !bounce)
+		TAILQ_INSERT_TAIL(&conn->posted, tx, entry);
+	else if (tx && !bounce->tx)
+		TAILQ_INSERT_TAIL(&conn->lent, tx, entry);
+}
+
+/* verbs copies what has no descriptor into the work request. */
+static int post_inline(struct rdma_conn *conn, struct comp_tx *tx)
+{
+	struct prefix *prefix = (struct prefix *)tx->head - 1;
+	int ret;
+
+	*prefix = (struct prefix){ conn->base.peer_prefix, conn->releases, 0, 0, 0 };
+	ret = (int)ofi_send(&conn->base, prefix, sizeof(*prefix) + tx->head_len, NULL, tx->more,
+			    &tx->wr);
+	if (ret)
+		return ret;
+	conn->releases = 0;
+	note_posted(conn, tx, NULL);
+	return 0;
+}
+
 /* tx may be NULL, to send releases alone. */
 static int post_send(struct rdma_conn *conn, struct comp_tx *tx)
 {
@@ -145,7 +218,7 @@ static int post_send(struct rdma_conn *conn, struct comp_tx *tx)
 
 	if (!bounce)
 		return -FI_ENOMEM;
-	bounce->wr = (struct comp_wr){ .kind = WR_SEND, .conn = &conn->base.conn };
+	bounce->wr = (struct comp_wr){ .kind = WR_BOUNCE, .conn = &conn->base.conn };
 	bounce->prefix = (struct prefix){ conn->base.peer_prefix, conn->releases, 0, 0, 0 };
 	bounce->tx = tx;
 	if (tx)
@@ -158,20 +231,66 @@ static int post_send(struct rdma_conn *conn, struct comp_tx *tx)
 		bounce->prefix.key = fi_mr_key(tx->mr);
 		bounce->tx = NULL;
 	}
-	ret = (int)fi_send(conn->base.ep, &bounce->prefix, sizeof(bounce->prefix) + len,
-			   fi_mr_desc(bounce->mr), 0, &bounce->wr);
+	ret = (int)ofi_send(&conn->base, &bounce->prefix, sizeof(bounce->prefix) + len,
+			    fi_mr_desc(bounce->mr), tx && tx->more, &bounce->wr);
 	if (ret) {
-		TAILQ_INSERT_HEAD(&rdma_of(conn->base.ofi)->spare, bounce, entry);
+		put_bounce(rdma_of(conn->base.ofi), bounce);
 		return ret;
 	}
-	count_wr(conn, 1);
 	conn->releases = 0;
-	TAILQ_INSERT_TAIL(&conn->sending, bounce, entry);
-	if (tx)
-		TAILQ_REMOVE(&conn->queued, tx, entry);
-	if (tx && !bounce->tx)
-		TAILQ_INSERT_TAIL(&conn->lent, tx, entry);
+	note_posted(conn, tx, bounce);
 	return 0;
+}
+
+static int post_rdma(struct rdma_conn *conn, struct comp_rdma *work)
+{
+	struct rdma *rdma = rdma_of(conn->base.ofi);
+	struct comp_tx *tx = &work->tx;
+	struct iovec local = tx->payload;
+	struct fi_rma_iov remote = { work->addr, local.iov_len, work->key };
+	struct fi_msg_rma msg = { &local, NULL, 1, 0, &remote, 1, &tx->wr, 0 };
+	uint64_t flags = FI_COMPLETION | (tx->more ? FI_MORE : 0);
+	struct bounce *bounce = NULL;
+	struct fid_mr *mr = tx->mr;
+	void *desc;
+	int ret;
+
+	if (!mr && !work->writes) {
+		local.iov_base = &rdma->rx->sink;
+		mr = rdma->rx_mr;
+	} else if (!mr && local.iov_len > rdma->ofi.transport.inline_max) {
+		bounce = get_bounce(rdma);
+		if (!bounce)
+			return -FI_ENOMEM;
+		bounce->wr = (struct comp_wr){ .kind = WR_BOUNCE, .conn = &conn->base.conn };
+		bounce->tx = tx;
+		local.iov_base = memcpy(bounce->bytes, local.iov_base, local.iov_len);
+		mr = bounce->mr;
+		msg.context = &bounce->wr;
+	}
+	desc = mr ? fi_mr_desc(mr) : NULL;
+	msg.desc = mr ? &desc : NULL;
+	/* fi_writemsg() copies inline data twice. */
+	if (work->writes && !tx->more)
+		ret = (int)fi_write(conn->base.ep, local.iov_base, local.iov_len, desc, 0,
+				    work->addr, work->key, msg.context);
+	else
+		ret = (int)(work->writes ? fi_writemsg : fi_readmsg)(conn->base.ep, &msg, flags);
+	if (!ret)
+		note_posted(conn, tx, bounce);
+	else if (bounce)
+		put_bounce(rdma, bounce);
+	return ret;
+}
+
+static int post_next(struct rdma_conn *conn, struct comp_tx *tx)
+{
+	if (tx && tx->wr.kind == WR_RDMA)
+		return post_rdma(conn, container_of(tx, struct comp_rdma, tx));
+	if (tx && !tx->payload.iov_len &&
+	    sizeof(struct prefix) + tx->head_len <= conn->base.ofi->transport.inline_max)
+		return post_inline(conn, tx);
+	return post_send(conn, tx);
 }
 
 /* What one RDMA read takes of rx, of which wr.mark bytes are there already. */
@@ -209,7 +328,7 @@ static int post_read(struct rdma_conn *conn, struct comp_rx *rx)
 	}
 	/* An empty read still completes, so every rx ends in the same way. */
 	if (!piece.iov_len || !mr) {
-		piece = (struct iovec){ rdma->rx_bufs, 0 };
+		piece = (struct iovec){ &rdma->rx->sink, 0 };
 		mr = rdma->rx_mr;
 	}
 	ret = (int)fi_read(conn->base.ep, piece.iov_base, piece.iov_len, fi_mr_desc(mr), 0,
@@ -233,7 +352,7 @@ static void push(struct rdma_conn *conn)
 		if (!TAILQ_EMPTY(&conn->reads))
 			ret = post_read(conn, TAILQ_FIRST(&conn->reads));
 		else if (conn->releases || !TAILQ_EMPTY(&conn->queued))
-			ret = post_send(conn, TAILQ_FIRST(&conn->queued));
+			ret = post_next(conn, TAILQ_FIRST(&conn->queued));
 		else
 			return;
 	}
@@ -242,10 +361,21 @@ static void push(struct rdma_conn *conn)
 		ofi_conn_end(&conn->base, ret == -FI_EAGAIN ? FI_ECONNRESET : -ret);
 }
 
-static void rdma_send(struct comp_conn *conn, struct comp_tx *tx)
+static void enqueue(struct comp_conn *conn, struct comp_tx *tx, enum wr_kind kind)
 {
+	tx->wr = (struct comp_wr){ .kind = kind, .conn = conn };
 	TAILQ_INSERT_TAIL(&conn_of(conn)->queued, tx, entry);
 	push(conn_of(conn));
+}
+
+static void rdma_send(struct comp_conn *conn, struct comp_tx *tx)
+{
+	enqueue(conn, tx, WR_PACKET);
+}
+
+static void rdma_access(struct comp_conn *conn, struct comp_rdma *work)
+{
+	enqueue(conn, &work->tx, WR_RDMA);
 }
 
 static bool rdma_has_room(struct comp_conn *conn)
@@ -321,12 +451,29 @@ static void hold(struct rdma_conn *conn, const struct prefix *prefix, size_t len
 	TAILQ_INSERT_TAIL(&conn->held, held, entry);
 }
 
+static void give_back(struct rdma_conn *conn, struct comp_tx *tx, int error)
+{
+	struct comp_rdma *work = container_of(tx, struct comp_rdma, tx);
+
+	if (tx->wr.kind == WR_RDMA)
+		work->done(work, tx->wr.error ? tx->wr.error : error);
+	else
+		conn->base.conn.events->sent(&conn->base.conn, tx, error);
+}
+
 static void finish_first(struct rdma_conn *conn, struct comp_tx_list *list, int error)
 {
 	struct comp_tx *tx = TAILQ_FIRST(list);
 
 	TAILQ_REMOVE(list, tx, entry);
-	conn->base.conn.events->sent(&conn->base.conn, tx, error);
+	give_back(conn, tx, error);
+}
+
+static void finish_posted(struct rdma_conn *conn, struct comp_tx *tx, int error)
+{
+	count_wr(conn, -1);
+	TAILQ_REMOVE(&conn->posted, tx, entry);
+	give_back(conn, tx, error);
 }
 
 static void take_packet(struct rdma *rdma, const struct prefix *prefix, size_t len)
@@ -361,9 +508,9 @@ static void finish_send(struct rdma_conn *conn, struct bounce *bounce, int error
 
 	count_wr(conn, -1);
 	TAILQ_REMOVE(&conn->sending, bounce, entry);
-	TAILQ_INSERT_HEAD(&rdma_of(conn->base.ofi)->spare, bounce, entry);
+	put_bounce(rdma_of(conn->base.ofi), bounce);
 	if (tx)
-		conn->base.conn.events->sent(&conn->base.conn, tx, error);
+		give_back(conn, tx, error);
 }
 
 static void requeue_read(struct rdma_conn *conn, struct comp_rx *rx)
@@ -403,9 +550,15 @@ static void rdma_complete(struct ofi *ofi, struct comp_wr *wr, size_t len, int e
 	}
 	conn = conn_of(wr->conn);
 	if (error) {
+		if (wr->kind == WR_BOUNCE && bounce->tx)
+			wr = &bounce->tx->wr;
+		if (wr->kind == WR_RDMA && error == FI_EACCES)
+			wr->error = error;
 		ofi_conn_end(&conn->base, FI_ECONNRESET);
-	} else if (wr->kind == WR_SEND) {
+	} else if (wr->kind == WR_BOUNCE) {
 		finish_send(conn, bounce, 0);
+	} else if (wr->kind != WR_READ) {
+		finish_posted(conn, container_of(wr, struct comp_tx, wr), 0);
 	} else {
 		requeue_read(conn, rx);
 		if (wr->error || !next_piece(conn, rx).iov_len)
@@ -422,6 +575,7 @@ static int rdma_attach(struct ofi_conn *base)
 
 	TAILQ_INIT(&conn->queued);
 	TAILQ_INIT(&conn->lent);
+	TAILQ_INIT(&conn->posted);
 	TAILQ_INIT(&conn->sending);
 	TAILQ_INIT(&conn->reads);
 	TAILQ_INIT(&conn->reading);
@@ -454,6 +608,8 @@ static void rdma_detach(struct ofi_conn *base)
 			finish_read(conn, TAILQ_FIRST(&conn->reads), base->error);
 		else if (!TAILQ_EMPTY(&conn->sending))
 			finish_send(conn, TAILQ_FIRST(&conn->sending), base->error);
+		else if (!TAILQ_EMPTY(&conn->posted))
+			finish_posted(conn, TAILQ_FIRST(&conn->posted), base->error);
 		else if (!TAILQ_EMPTY(&conn->lent))
 			finish_first(conn, &conn->lent, base->error);
 		else if (!TAILQ_EMPTY(&conn->queued))
@@ -472,17 +628,19 @@ static int rdma_open(struct ofi *ofi)
 
 	TAILQ_INIT(&rdma->spare);
 	attr.size = RX_COUNT;
-	rdma->rx_bufs = calloc(RX_COUNT, sizeof(*rdma->rx_bufs));
-	if (!rdma->rx_bufs || comp_hash_init(&rdma->conns))
+	ofi->transport.rdma_max = ofi->lower->info->ep_attr->max_msg_size;
+	ofi->transport.inline_max = ofi->lower->info->tx_attr->inject_size;
+	rdma->rx = calloc(1, sizeof(*rdma->rx));
+	if (!rdma->rx || comp_hash_init(&rdma->conns))
 		return -FI_ENOMEM;
-	ret = reg(ofi, (struct iovec){ rdma->rx_bufs, RX_COUNT * sizeof(*rdma->rx_bufs) },
-		  FI_RECV | FI_READ, &rdma->rx_mr);
+	ret = reg(ofi, (struct iovec){ rdma->rx, sizeof(*rdma->rx) }, FI_RECV | FI_READ,
+		  &rdma->rx_mr);
 	if (!ret)
 		ret = fi_srx_context(ofi->domain, &attr, &srx, NULL);
 	if (!ret)
 		rdma->srx = srx;
 	for (size_t i = 0; i < RX_COUNT && !ret; i++)
-		ret = post_recv(rdma, &rdma->rx_bufs[i]);
+		ret = post_recv(rdma, &rdma->rx->bufs[i]);
 	return ret;
 }
 
@@ -494,11 +652,10 @@ static void rdma_close(struct ofi *ofi)
 		fi_close(&rdma->srx->fid);
 	if (rdma->rx_mr)
 		fi_close(&rdma->rx_mr->fid);
-	free(rdma->rx_bufs);
+	free(rdma->rx);
 	for (struct bounce *bounce = TAILQ_FIRST(&rdma->spare), *next; bounce; bounce = next) {
 		next = TAILQ_NEXT(bounce, entry);
-		fi_close(&bounce->mr->fid);
-		free(bounce);
+		free_bounce(bounce);
 	}
 	comp_hash_destroy(&rdma->conns);
 }
@@ -513,6 +670,8 @@ static void rdma_fill(struct comp_transport *transport, struct comp_transport_op
 	ops->resume = rdma_resume;
 	ops->read = rdma_read;
 	ops->reg = rdma_reg;
+	ops->rdma = rdma_access;
+	ops->pin = rdma_pin;
 }
 
 const struct ofi_carrier ofi_rdma = {

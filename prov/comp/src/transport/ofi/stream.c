@@ -86,7 +86,7 @@ static ssize_t post_tx(struct stream_conn *conn, struct comp_tx *tx)
 
 	prefix->body_len = 0;
 	if (!tx->payload.iov_len)
-		return fi_send(ep, prefix, packet[0].iov_len, NULL, 0, &tx->wr);
+		return ofi_send(&conn->base, prefix, packet[0].iov_len, NULL, tx->more, &tx->wr);
 	packet[1].iov_len = comp_tx_lead(&conn->base.conn, tx);
 	prefix->body_len = tx->payload.iov_len - packet[1].iov_len;
 	ret = fi_sendv(ep, packet, NULL, 1 + !!packet[1].iov_len, 0,

@@ -37,8 +37,9 @@ void frame_move(struct node *node, enum route route, struct iovec frame, void *t
 			     NULL));
 	barrier();
 	if (!job.rank) {
-		POST(route == BY_WRITE ? fi_writemsg(node->ep, &msg, FI_COMP_FRAME)
-				       : frame_send(node, frame, 0));
+		POST(route == BY_WRITE
+			     ? fi_writemsg(node->ep, &msg, FI_COMP_FRAME | FI_DELIVERY_COMPLETE)
+			     : frame_send(node, frame, 0));
 		AWAIT(frame.iov_base);
 	} else if (!mr) {
 		POST(fi_trecv(node->ep, target, len, NULL, FI_ADDR_UNSPEC, DATA_TAG, 0, target));

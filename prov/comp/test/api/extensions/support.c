@@ -28,7 +28,8 @@ void move(struct node *node, enum route route, void *source, void *target, size_
 	else if (route == BY_SEND)
 		post_send(node, mine, len, DATA_TAG, 0);
 	else if (!mr)
-		(route == BY_WRITE ? post_write : post_read)(node, mine, len, 0, DATA_KEY, 0);
+		(route == BY_WRITE ? post_write : post_read)(node, mine, len, 0, DATA_KEY,
+							     FI_DELIVERY_COMPLETE);
 	if (!mr)
 		AWAIT(mine);
 	barrier();
