@@ -116,13 +116,14 @@ static int open_log(const char *stem, const char *suffix, json_t *run, const cha
 	return fd;
 }
 
-static void show_tail(int log)
+static void show_tail(int log, const char *path)
 {
 	off_t start = MAX(lseek(log, 0, SEEK_END) - TAIL_BYTES, 0);
 	char text[TAIL_BYTES + 1] = "", *rest;
 
 	if (pread(log, text, TAIL_BYTES, start) <= 0)
 		return;
+	say("the end of %s:", printable(path));
 	for (char *line = strtok_r(text + (start ? strcspn(text, "\n") : 0), "\n", &rest); line;
 	     line = strtok_r(NULL, "\n", &rest))
 		fprintf(stderr, "  | %s\n", printable(line));
@@ -161,24 +162,25 @@ static const char *judge_default_run(const struct comparison *comparison)
 		    : NULL;
 }
 
-static const char *judge_comp_run(struct comparison *comparison, int log)
+static const char *judge_comp_run(struct comparison *comparison, int log, const json_t *run)
 {
 	json_decref(comparison->summary);
 	comparison->summary = summarise_job(&comparison->job);
 	if (number_of(member(member(comparison->summary, "totals"), "sent"), "plain_bytes"))
 		return NULL;
-	show_tail(log);
+	show_tail(log, text_of(run, "errors"));
 	tell_outcome(&comparison->job);
 	return "no data went through comp, so there is nothing to compare";
 }
 
-static const char *explain_failure(struct comparison *comparison, const struct process *process)
+static const char *explain_failure(struct comparison *comparison, const struct process *process,
+				   const json_t *run)
 {
-	const int *logs = process->streams;
 	int status = process->status;
 
 	comparison->status = status;
-	show_tail(logs[lseek(logs[STDERR_FILENO], 0, SEEK_END) ? STDERR_FILENO : STDOUT_FILENO]);
+	show_tail(process->streams[STDOUT_FILENO], text_of(run, "output"));
+	show_tail(process->streams[STDERR_FILENO], text_of(run, "errors"));
 	if (WIFEXITED(status))
 		say("the job failed with status %d", WEXITSTATUS(status));
 	else
@@ -213,8 +215,8 @@ static const char *run_logged(struct comparison *comparison, bool with_comp, con
 		return "interrupted";
 	}
 	if (process.status)
-		return explain_failure(comparison, &process);
-	return with_comp ? judge_comp_run(comparison, streams[STDERR_FILENO])
+		return explain_failure(comparison, &process, run);
+	return with_comp ? judge_comp_run(comparison, streams[STDERR_FILENO], run)
 			 : judge_default_run(comparison);
 }
 
