@@ -74,13 +74,28 @@ bool comp_progress_sleep(struct comp_domain *domain, int bell_fd, int64_t deadli
 	return ret >= 0;
 }
 
+/* The glibc of RHEL 8 can wait only by the wall clock. */
+static void wait_until(sem_t *semaphore, int64_t until)
+{
+#if __GLIBC_PREREQ(2, 30)
+	sem_clockwait(semaphore, CLOCK_MONOTONIC,
+		      &(struct timespec){ until / COMP_SECOND, until % COMP_SECOND });
+#else
+	struct timespec wall;
+
+	clock_gettime(CLOCK_REALTIME, &wall);
+	if (until != COMP_NEVER)
+		until += wall.tv_sec * COMP_SECOND + wall.tv_nsec - comp_now();
+	sem_timedwait(semaphore, &(struct timespec){ until / COMP_SECOND, until % COMP_SECOND });
+#endif
+}
+
 /* Until the thread is needed, or the deadline comes. */
 static void park(struct comp_domain *domain, int64_t until)
 {
 	domain->driver.parked = true;
 	comp_mutex_unlock(&domain->lock);
-	sem_clockwait(&domain->driver.needed, CLOCK_MONOTONIC,
-		      &(struct timespec){ until / COMP_SECOND, until % COMP_SECOND });
+	wait_until(&domain->driver.needed, until);
 	comp_lock(domain);
 	domain->driver.parked = false;
 }
