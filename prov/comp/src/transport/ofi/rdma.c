@@ -607,6 +607,7 @@ static void rdma_detach(struct ofi_conn *base)
 		if (!TAILQ_EMPTY(&conn->reads))
 			finish_read(conn, TAILQ_FIRST(&conn->reads), base->error);
 		else if (!TAILQ_EMPTY(&conn->sending))
+			/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it has left the list */
 			finish_send(conn, TAILQ_FIRST(&conn->sending), base->error);
 		else if (!TAILQ_EMPTY(&conn->posted))
 			finish_posted(conn, TAILQ_FIRST(&conn->posted), base->error);
