@@ -195,6 +195,17 @@ void buffer_free(const struct buffer *buffer)
 	CU(cuMemFree, (CUdeviceptr)(buffer->ptr - buffer->front));
 }
 
+void buffer_renew(struct buffer *buffer)
+{
+	size_t size = buffer->front + buffer->len + GUARD;
+	uint8_t *base;
+
+	buffer_free(buffer);
+	base = memory_new(buffer->memory, size);
+	put(buffer->memory, base, buf_new(size), size);
+	buffer->ptr = base + buffer->front;
+}
+
 void buffer_put(const struct buffer *buffer, const void *data)
 {
 	put(buffer->memory, buffer->ptr, data, buffer->len);

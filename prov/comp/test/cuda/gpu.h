@@ -98,6 +98,8 @@ struct buffer {
 struct buffer buffer_new(enum memory memory, size_t offset, const void *data, size_t len);
 struct buffer buffer_of_data(enum memory memory, size_t offset, size_t len, uint32_t seed);
 void buffer_free(const struct buffer *buffer);
+/* Frees it and at once allocates as much again, which is likely to be at the same address. */
+void buffer_renew(struct buffer *buffer);
 void buffer_put(const struct buffer *buffer, const void *data);
 /* Returns a copy that the harness frees, having checked the guards. */
 uint8_t *buffer_get(const struct buffer *buffer);

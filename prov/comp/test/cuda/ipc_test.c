@@ -148,16 +148,17 @@ static void handle_is_opened_once(void)
 static void address_is_reused(void)
 {
 	struct node *node = gpu_node();
-	const uint8_t *last = NULL;
+	struct buffer buffer = own_buffer(CHUNKS, 0);
 	int reuses = 0;
 
 	for (uint32_t seed = 1; seed < 9; seed++) {
-		struct buffer buffer = own_buffer(CHUNKS, seed);
+		const uint8_t *last = buffer.ptr;
 
-		reuses += buffer.ptr == last;
-		last = buffer.ptr;
+		buffer_renew(&buffer);
+		reuses += seed > 1 && buffer.ptr == last;
+		if (job.rank == 0)
+			buffer_put(&buffer, data_new(CHUNKS, seed));
 		pass(node, &buffer, seed);
-		buffer_free(&buffer);
 		CHECK(!standin || standin->ipc_mappings == (size_t)job.rank);
 	}
 	CHECK_LT(0, reuses);
@@ -362,15 +363,15 @@ static void offered_region_does_not_close(void)
 	struct node *node = gpu_node();
 	struct buffer buffer = job.rank ? buffer_of_data(DEVICE, 0, CHUNKS, 1)
 					: buffer_new(DEVICE, 0, NULL, CHUNKS);
-	struct fid_mr *mr = NULL;
+	struct fid_mr *mr;
 
-	if (job.rank)
-		expose(node, &buffer, &mr);
+	expose(node, &buffer, &mr);
 	ring_exchange(node, SMALL);
 	barrier();
 	if (job.rank == 0) {
 		uint64_t tag = TAG;
 
+		node_adopt(node, &mr->fid);
 		post_read(node, buffer.ptr, CHUNKS, 0, KEY, 0);
 		POST(fi_tinject(node->ep, &tag, sizeof(tag), node->other, TAG));
 		await_notice_stalled(1);

@@ -294,6 +294,22 @@ static void exchange_by_reads_runs_both_ways_at_once(void)
 	check(!fi_close(&mr->fid));
 }
 
+/* A peer on another node has exported nothing. */
+static void offer_is_declined(void)
+{
+	struct fid_mr *mr;
+
+	begin();
+	mr = register_buf(8);
+	say("07 00*7  " ACCESS("01 00*7", "00", "00") RANGE("06", "02") RAW("00"));
+	say("0b 00*7  01 00*7  00 10 00*6  01 00*7");
+	expect("0c 02 20 00 00*4  01 00*7  5f 00*7");
+	say("05 00*7  01 00*7  " RAW("02") "61 62");
+	expect("06 01 00*6  01 00*7  00*8");
+	check(!strcmp(buf + 6, "ab"));
+	check(!fi_close(&mr->fid));
+}
+
 static void quiet_writes_out(void)
 {
 	struct fi_cq_err_entry entry;
@@ -572,6 +588,11 @@ static void malformed_packets(void)
 		{ "08 00*7  " ACCESS("00*8", "00", "00") },
 		{ "09 00*7  " ACCESS("00*8", "ff", "02") RANGE("00", "01") "61" },
 		{ "09 00*7  " ACCESS("00*8", "01", "02") RANGE("00", "08") "61" },
+		/* An EXPORT from another node, an EXPORTED prefix, and a COPIED with no OFFER. */
+		{ "0a 00*7  00*96" },
+		{ "03 00 01 80 00*4  " RTS("00*8", "09 00*7", "01 00*7") RAW("01") "61" },
+		{ "07 00*7  " ACCESS("00*8", "00", "00") RANGE("00", "01") RAW("00"),
+		  "0c 00*7  00*16" },
 		{ "0d 00*7  " ACCESS("00*8", "00", "00") },
 		/* A slot that does not exist, and answers that nobody asked for. */
 		{ "0e 00*7  09 00*7  01 00 00 00  20 00  00*34" },
@@ -716,6 +737,7 @@ static const struct CMUnitTest trials[] = {
 	TRIAL_OVER("verbs", bodies_are_pulled, 1),
 	TRIAL(access_out, 1),
 	TRIAL(access_in, 1),
+	TRIAL(offer_is_declined, 1),
 	TRIAL_OVER("tcp", exchange_by_reads_runs_both_ways_at_once, 32),
 	TRIAL_OVER("tcp", quiet_writes_out, 1),
 	TRIAL_OVER("tcp", leases_in, 1),
