@@ -64,6 +64,9 @@ static void count(const struct native *native)
 		counters->totals.rx_direct_bytes += direct;
 	} else {
 		comp_flow_count_raw(op->flow, op->size);
+		if (op->size > COMP_EAGER_MAX)
+			comp_count_sending(counters, op->size,
+					   (struct comp_bytes){ op->size, op->size });
 		comp_count_reason(counters, op->reason, op->size);
 		comp_count_wire(counters, COMP_SENT, op->size, false);
 		counters->totals.tx_direct_bytes += direct;
