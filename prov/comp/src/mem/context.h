@@ -103,6 +103,7 @@ struct comp_mapped {
 		uint32_t done;	 /* a stream sets it after the stage's copy or plug-in */
 		uint32_t result; /* of a plug-in */
 	} words[COMP_STAGES_MAX];
+	uint32_t peer_copies_done;
 	uint8_t zeros[COMP_GATE_BYTES];
 	_Alignas(4096) char slots[][COMP_CHUNK_MAX];
 };
@@ -133,6 +134,7 @@ struct comp_device {
 	CUstream direct, to_host, to_device;
 	CUstream plugged;		      /* made when a plug-in first needs it */
 	CUstream from_peers;		      /* made for the first copy by IPC */
+	uint32_t peer_copies;		      /* that it has been given */
 	SLIST_HEAD(, comp_view) unused_views; /* of peers' memory, to be closed */
 	CUevent busy_mark; /* in the default stream, if that kept the kernels from loading */
 
@@ -165,6 +167,9 @@ bool comp_device_is_alive(const struct comp_device *device);
 /* Returns once no load of the kernels is under way or to come. It waits for running kernels. */
 int comp_kernels_settle(struct comp_device *device);
 
+/* Returns an error if the context has failed or ended, and its work will never be done. */
+int comp_stream_check(struct comp_device *device, CUstream stream);
+
 /* Takes the lock and makes the context current. Fails once the context has been destroyed. */
 int comp_device_enter(struct comp_device *device);
 void comp_device_leave(struct comp_device *device);
@@ -189,8 +194,6 @@ struct comp_stage *comp_stage_exchange(struct comp_stage *stage);
 void comp_slot_move_to_host(struct comp_stage *stage);
 /* Copies a decode's chunk into the slot, unless it is there. */
 void comp_stage_take_coded(struct comp_stage *stage);
-/* Returns an error if the context has failed or ended, and its work will never be done. */
-int comp_stream_check(struct comp_device *device, CUstream stream);
 
 /* Launches queued jobs, and moves this stage on from QUEUED or RUNNING if it can. */
 void comp_lanes_progress(struct comp_stage *stage);

@@ -158,23 +158,22 @@ static CUdeviceptr base_in(struct comp_import *import, struct comp_device *devic
 static int enqueue(struct comp_ipc_copy *copy, CUdeviceptr dst, CUdeviceptr src, size_t len)
 {
 	struct comp_device *device = copy->device;
-	CUevent event;
 	int ret = device->from_peers ? 0 : comp_stream_create(&device->from_peers);
 
-	if (!ret)
-		ret = COMP_CUDA(cuEventCreate, &event, CU_EVENT_DISABLE_TIMING);
-	if (ret)
-		return ret;
+	if (ret || !device->mapped)
+		return ret ? ret : -FI_ENOMEM;
+	copy->number = ++device->peer_copies;
+	copy->due_at = comp_now() + COMP_PATIENCE;
 	ret = COMP_CUDA(cuMemcpyDtoDAsync, dst, src, len, device->from_peers);
 	if (!ret)
-		ret = COMP_CUDA(cuEventRecord, event, device->from_peers);
+		ret = COMP_CUDA(cuStreamWriteValue32, device->from_peers,
+				comp_mapped_address(device, &device->mapped->peer_copies_done),
+				copy->number, CU_STREAM_WRITE_VALUE_DEFAULT);
 	if (ret) {
 		/* The copy must not outlive its failure. */
 		comp_cuda.cuStreamSynchronize(device->from_peers);
-		comp_cuda.cuEventDestroy(event);
 		return ret;
 	}
-	copy->event = event;
 	copy->import->refs++;
 	return 0;
 }
@@ -197,19 +196,26 @@ int comp_ipc_copy_start(struct comp_ipc_copy *copy, void *dst, uint64_t src, siz
 	return ret;
 }
 
+/* A context that fails sets no word, so the driver is asked now and then. */
+static int copy_status(struct comp_ipc_copy *copy)
+{
+	struct comp_device *device = copy->device;
+	uint32_t done = __atomic_load_n(&device->mapped->peer_copies_done, __ATOMIC_ACQUIRE);
+	int ret;
+
+	if ((int32_t)(done - copy->number) >= 0)
+		return 0;
+	if (comp_now() < copy->due_at)
+		return -FI_EINPROGRESS;
+	ret = comp_stream_check(device, device->from_peers);
+	copy->due_at = comp_now() + COMP_PATIENCE;
+	return ret ? ret : -FI_EINPROGRESS;
+}
+
 int comp_ipc_copy_poll(struct comp_ipc_copy *copy)
 {
-	int ret = comp_device_enter(copy->device);
+	int ret = copy_status(copy);
 
-	if (!ret) {
-		CUresult result = comp_cuda.cuEventQuery(copy->event);
-
-		ret = result == CUDA_ERROR_NOT_READY ? -FI_EINPROGRESS
-						     : comp_cuda_check(result, "cuEventQuery");
-		if (ret != -FI_EINPROGRESS)
-			comp_cuda.cuEventDestroy(copy->event);
-		comp_device_leave(copy->device);
-	}
 	if (ret != -FI_EINPROGRESS)
 		comp_import_release(copy->import);
 	return ret;

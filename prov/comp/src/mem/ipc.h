@@ -20,7 +20,8 @@ struct comp_import;
 struct comp_ipc_copy {
 	struct comp_device *device;
 	struct comp_import *import;
-	void *event;
+	uint32_t number; /* among the device's */
+	int64_t due_at;
 };
 
 /* Returns false unless the range lies in one allocation of a kind that can be exported. */

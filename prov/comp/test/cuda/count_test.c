@@ -86,6 +86,31 @@ static void idle_poll_calls_no_driver(void)
 	BUFFER_VERIFY(&buffer, 1);
 }
 
+static void idle_poll_of_a_peers_copy_calls_no_driver(void)
+{
+	struct node *node = counted_node();
+	struct buffer buffer = job.rank ? buffer_new(DEVICE, 0, NULL, CHUNKS)
+					: buffer_of_data(DEVICE, 0, CHUNKS, 1);
+	size_t calls;
+
+	standin->paused = true;
+	if (job.rank == 0) {
+		send_buffer(node, &buffer, TAG);
+	} else {
+		await_arrival(node, TAG, 0, NULL);
+		recv_buffer(node, &buffer, TAG);
+	}
+	calls = standin->calls;
+	for (int i = 0; i < 1000; i++)
+		progress();
+	CHECK(job.rank == 0 || !completed(buffer.ptr));
+	standin->paused = false;
+	AWAIT(buffer.ptr);
+	CHECK_EQ(standin->calls, calls);
+	clock_resume();
+	BUFFER_VERIFY(&buffer, 1);
+}
+
 /* The kernel is the faster only with many chunks at once, and lz4's not even then. */
 static void slow_decoder_is_the_cpus(void)
 {
@@ -188,6 +213,7 @@ int main(int argc, char **argv)
 		CASE(launches_take_batches),
 		CASE(idle_poll_calls_no_driver, .codec = "pack"),
 		CASE(idle_poll_calls_no_driver, .codec = "none"),
+		CASE(idle_poll_of_a_peers_copy_calls_no_driver, .shm = true),
 		CASE_ARG(slow_decoder_is_the_cpus, 14, .codec = "lz4"),
 		CASE_ARG(slow_decoder_is_the_cpus, 4, .codec = "842"),
 		CASE_ARG(slow_decoder_is_the_cpus, 14, .codec = "842"),
