@@ -37,7 +37,8 @@ enum comp_slot_use {
 struct comp_job {
 	/* In: the codec to try or to undo. Out of an encode: NONE if the chunk went raw. */
 	enum comp_codec_id codec;
-	void *plain; /* device memory */
+	int zstd_level; /* in to an encode; 0 for the configured one */
+	void *plain;	/* device memory */
 	size_t plain_len;
 	/*
 	 * The caller's, with room for plain_len bytes. An encode leaves the chunk there. The job
@@ -46,11 +47,10 @@ struct comp_job {
 	struct comp_slot *slot;
 	void *coded; /* in to a decode: the slot's bytes, or host memory that is used at once */
 	size_t coded_len; /* out of an encode, in to a decode */
-	bool by_cpu;	  /* in: launch no kernel */
-	bool held;	  /* in: a kernel is to wait for comp_device_release(). Out: one does */
 	/* In to an encode, if the buffer is described. */
 	struct comp_shape shape;
-	int zstd_level; /* in to an encode; 0 for the configured one */
+	bool by_cpu; /* in: launch no kernel */
+	bool held;   /* in: a kernel is to wait for comp_device_release(). Out: one does */
 
 	/* Out. */
 	bool encodes, by_kernel;

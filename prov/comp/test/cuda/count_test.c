@@ -56,7 +56,7 @@ static void launches_take_batches(void)
 
 	transfer(counted_node(), DEVICE, len, 1);
 	CHECK_LT(0, standin->launches);
-	CHECK_LT(standin->launches * 8, len / COMP_CHUNK_MAX + 1);
+	CHECK_LT(standin->launches * 8 * COMP_CHUNK_MAX, len + 1);
 	CHECK_EQ(copies_seen(), 0);
 }
 

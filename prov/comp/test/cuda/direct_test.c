@@ -35,11 +35,11 @@ enum memory {
 struct spot {
 	size_t node, len;
 	enum memory memory;
+	int error;
 	CUdeviceptr allocation;
 	char *ptr;
 	struct fid_mr *mr;
 	void *desc;
-	int error;
 };
 
 static void *driver;

@@ -232,11 +232,11 @@ static int region_open(struct fid *domain, const void *buf, size_t len, uint64_t
 static int device_region_open(struct fid *domain, const struct fi_mr_attr *attr, uint64_t flags,
 			      struct fid_mr **mr)
 {
-	const struct comp_dmabuf *dmabuf =
-		flags & COMP_MR_DMABUF ? (const void *)attr->mr_iov : NULL;
-	const char *base = dmabuf ? (char *)((uintptr_t)dmabuf->base_addr + dmabuf->offset)
-				  : attr->mr_iov->iov_base;
-	size_t len = dmabuf ? dmabuf->len : attr->mr_iov->iov_len;
+	const struct comp_dmabuf *dmabuf = (const void *)attr->mr_iov;
+	bool is_dmabuf = flags & COMP_MR_DMABUF;
+	const char *base = is_dmabuf ? (char *)((uintptr_t)dmabuf->base_addr + dmabuf->offset)
+				     : attr->mr_iov->iov_base;
+	size_t len = is_dmabuf ? dmabuf->len : attr->mr_iov->iov_len;
 	char *view;
 	int ret;
 
@@ -245,7 +245,7 @@ static int device_region_open(struct fid *domain, const struct fi_mr_attr *attr,
 	faulty_require(attr->iface == FI_HMEM_CUDA && attr->iov_count == 1, "the region is CUDA's");
 	if (faulty.lacks_cuda)
 		return -FI_ENOSYS;
-	view = faulty.device_memory(dmabuf ? faulty.dmabuf + dmabuf->offset : base, len);
+	view = faulty.device_memory(is_dmabuf ? faulty.dmabuf + dmabuf->offset : base, len);
 	if (!view || injects(faulty.fail_device_pin))
 		return -FI_EFAULT;
 	ret = region_open(domain, base, len, attr->access, 0, 0, 0, mr, NULL);
