@@ -270,6 +270,9 @@ static void embedded_architectures(void)
 {
 	CHECK(image_has(2, 80));
 	CHECK(image_has(2, 90));
+	/* Blackwell came with CUDA 12.8. */
+	CHECK_EQ(image_has(2, 100), CUDA_VERSION >= 12080);
+	CHECK_EQ(image_has(2, 120), CUDA_VERSION >= 12080);
 	CHECK(image_has(1, 80));
 }
 
