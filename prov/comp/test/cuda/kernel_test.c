@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The kernels against the CPU's codecs: each side decodes the other, and damage is contained. */
+#include <dlfcn.h>
 #include <sys/param.h>
 
 #include "../codec/streams_842.h"
@@ -52,6 +53,70 @@ static void odd_lengths_and_offsets(void)
 			cross_check(sample_new(sample, lengths[i]), lengths[i], offset++ % 17);
 	}
 	cross_check(sample_new(SAMPLE_REPEATS, COMP_CHUNK_MAX - 1), COMP_CHUNK_MAX - 1, 1);
+}
+
+static size_t meetings_so_far(void)
+{
+	void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+	const size_t *meetings = driver ? dlsym(driver, "simt_meetings") : NULL;
+
+	CHECK(meetings);
+	dlclose(driver);
+	return *meetings;
+}
+
+/* Encodes, and returns how often the warps met: a measure of the kernel's work. */
+static double meetings_to_encode(const uint8_t *data, size_t len, size_t *coded_len)
+{
+	struct buffer src = buffer_new(DEVICE, 0, data, len);
+	struct comp_job work = encode_job(COMP_CODEC_PACK, &src);
+	const size_t before = meetings_so_far();
+
+	OK(job_run_kernel(&work, true));
+	check_encoded(&work, data);
+	*coded_len = work.coded_len;
+	return (double)(meetings_so_far() - before);
+}
+
+/* Kinds of data take turns, and each message is new. */
+static void stream_is_spared_the_search(void)
+{
+	static const enum sample kinds[] = { SAMPLE_WEIGHTS_BF16, SAMPLE_SPARSE_F32,
+					     SAMPLE_INDICES_I32 };
+	const size_t len = PACK_BLOCK, messages = 8 * ARRAY_SIZE(kinds);
+	double first[ARRAY_SIZE(kinds)], work = 0, growth = 0;
+	size_t first_len[ARRAY_SIZE(kinds)], coded_len;
+
+	gpu_use(0);
+	need_standin();
+	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
+		first[i] = meetings_to_encode(sample_new(kinds[i], len), len, &first_len[i]);
+	for (size_t message = 0; message < messages; message++) {
+		const size_t i = message % ARRAY_SIZE(kinds);
+
+		work += meetings_to_encode(sample_new(kinds[i], len), len, &coded_len) / first[i];
+		growth += (double)coded_len / (double)first_len[i];
+	}
+	CHECK_LT(work, 0.7 * (double)messages);
+	CHECK_LT(growth, 1.02 * (double)messages);
+}
+
+/* Under the mode that suits random values of one range, a slow ramp over it costs the same. */
+static void remembered_mode_gives_way(void)
+{
+	uint32_t values[PACK_BLOCK / sizeof(uint32_t)];
+	size_t coded_len;
+
+	gpu_use(0);
+	need_standin();
+	for (size_t i = 0; i < ARRAY_SIZE(values); i++)
+		values[i] = sample_random() >> 8;
+	meetings_to_encode((uint8_t *)values, sizeof(values), &coded_len);
+	CHECK_LT(0.7 * PACK_BLOCK, (double)coded_len);
+	for (size_t i = 0; i < ARRAY_SIZE(values); i++)
+		values[i] = i * 8191;
+	meetings_to_encode((uint8_t *)values, sizeof(values), &coded_len);
+	CHECK_LT((double)coded_len, 0.1 * PACK_BLOCK);
 }
 
 /* Few bits at any height, with zeros and outliers, so that every kind of segment turns up. */
@@ -287,6 +352,8 @@ int main(int argc, char **argv)
 		BOTH(reads_stay_inside),
 		BOTH(noise_goes_raw),
 		ALL(damaged_chunks),
+		SOLO(stream_is_spared_the_search),
+		SOLO(remembered_mode_gives_way),
 		SOLO(every_pack_mode),
 		SOLO(every_842_opcode_and_fault),
 		SOLO(embedded_architectures),

@@ -163,7 +163,8 @@ DEVICE void encode(const comp_launch &launch, const piece &p, pack::encoder &sh)
 	     mode, w);
 	if (searches) {
 		__syncthreads();
-		cost = pack::search(sh, sh.plain.bytes, w.count * mode.size, mode.size, 0, found);
+		cost = pack::search(sh.search, sh.plain.bytes, w.count * mode.size, mode.size, 0,
+				    found);
 	}
 	if (is_trial)
 		post_price(launch, p, grid_price(cost, mode.orders[0] + mode.orders[1]));

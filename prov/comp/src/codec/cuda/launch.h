@@ -52,9 +52,11 @@ struct comp_admission {
 
 /*
  * The gate starts with the next ticket, and whether the launch was admitted. A cache line later
- * come the words in which the pieces of each task leave each other notes, and count themselves.
+ * pack's encoder keeps the modes that it has found, from launch to launch. Then come the words in
+ * which the pieces of each task leave each other notes, and count themselves.
  */
-#define COMP_GATE_NOTES 128
+#define COMP_GATE_HINT 128
+#define COMP_GATE_NOTES 512
 #define COMP_NOTES 80
 #define COMP_TASK_WORDS (COMP_NOTES + 1)
 #define COMP_GATE_SIZE(tasks) (COMP_GATE_NOTES + sizeof(uint64_t) * COMP_TASK_WORDS * (tasks))

@@ -1,110 +1,25 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * From elements to digits, and the search for the mode that does it best. The search settles one
- * part of the mode at a time. Each warp tries a candidate by coding a segment's worth of samples.
+ * The search for the mode that codes a block best. It settles one part of the mode at a time. Each
+ * warp tries a candidate by coding a segment's worth of samples.
  */
 #ifndef COMP_PACK_SEARCH_CUH
 #define COMP_PACK_SEARCH_CUH
 
-#include "codec/cuda/pack_block.cuh"
+#include "codec/cuda/pack_split.cuh"
 
 namespace pack
 {
 
 constexpr u32 CANDIDATES_MAX = 16;
 
-struct encoder {
-	buffer plain;
-	buffer coded; /* holds the values kept by the bitmap until they are split */
-	planes pl;
-	bitmap map;
+struct searcher {
+	kept_values kept;
+	planes pl[WARPS * PACK_SIZE_MAX / SLOTS]; /* a segment of each plane, for each warp */
 	u32 costs[CANDIDATES_MAX];
 	u64 bases[CANDIDATES_MAX];
 	u32 zeros[WARPS][2];
-	u32 verdicts[SLOTS]; /* from classify() */
-	u32 start;	     /* in the chunk */
 };
-
-/* An array at any alignment in a buffer. */
-struct values {
-	const u8 *bytes;
-	u32 count;
-};
-
-template <typename T> DEVICE T value_at(const values &v, const pack_mode &mode, u32 i)
-{
-	T value = load<T>(v.bytes, i);
-
-	return mode.fold ? (T)pack_fold(value, sizeof(T)) : value;
-}
-
-/* With differences the base is the first value, so that one stands for all before it. */
-template <typename T> DEVICE T digits_at(const values &v, const pack_mode &mode, u32 i)
-{
-	auto back = [&](u32 steps) {
-		return value_at<T>(v, mode, i - min(i, steps * mode.stride));
-	};
-	T residual = back(0);
-
-	if (mode.order == 0)
-		residual -= (T)mode.base;
-	else if (mode.order == 1)
-		residual -= back(1);
-	else if (mode.order == 2)
-		residual += back(2) - 2 * back(1);
-	else
-		residual += 3 * (back(2) - back(1)) - back(3);
-	return (residual + (T)PACK_DIGIT_BIAS) ^ (T)PACK_DIGIT_BIAS;
-}
-
-/* Makes a quad of each plane from four rows that start pitch values apart. */
-template <typename T>
-DEVICE void split_quad(const values &v, const pack_mode &mode, u32 first, u32 pitch,
-		       u32 (&words)[sizeof(T)])
-{
-#pragma unroll
-	for (u32 row = 0; row < 4; row++) {
-		u32 i = first + row * pitch + lane_id();
-		T digits = i < v.count ? digits_at<T>(v, mode, i) : 0;
-
-#pragma unroll
-		for (u32 plane = 0; plane < sizeof(T); plane++)
-			words[plane] = (row ? words[plane] : 0) | (u32)(u8)(digits >> 8 * plane)
-									  << 8 * row;
-	}
-}
-
-/* Moves the elements that are not zero to sh.coded, and fills the bitmap. Returns their number. */
-DEVICE u32 drop_zeros(encoder &sh, const values &v, u32 size)
-{
-	const u32 rows = (v.count + 31) / 32;
-	u32 count = 0;
-
-	with_type(size, [&](auto type) {
-		using T = decltype(type);
-
-		for (u32 row = warp_id(); row < rows; row += WARPS) {
-			u32 i = 32 * row + lane_id();
-			u32 word = __ballot_sync(ALL_LANES, i < v.count && load<T>(v.bytes, i));
-
-			if (lane_id() == 0)
-				sh.map.words[row] = word;
-		}
-		__syncthreads();
-		count = bitmap_index(sh.map, threadIdx.x < rows ? sh.map.words[threadIdx.x] : 0);
-		for (u32 row = warp_id(); row < rows; row += WARPS)
-			if (is_kept(sh.map, row))
-				reinterpret_cast<T *>(sh.coded.bytes)[rank_of(sh.map, row)] =
-					load<T>(v.bytes, 32 * row + lane_id());
-	});
-	__syncthreads();
-	return count;
-}
-
-DEVICE values elements_of(const u8 *plain, u32 len, const pack_mode &mode)
-{
-	return { plain + mode.skip, (len - mode.skip) >> pack_size_log(mode.size) };
-}
 
 /* The median of 32 values, ordered around the first, since values wrap. */
 template <typename T> DEVICE T median(const values &v, const pack_mode &mode)
@@ -145,7 +60,7 @@ DEVICE u32 candidates(u32 stage, const pack_mode &best, bool settled)
 	case STAGE_STRIDE:
 		return settled ? PACK_STRIDE_MAX : 0;
 	case STAGE_PREDICTOR:
-		return 2 * (PACK_ORDER_MAX + 1);
+		return (best.size > 1 ? 2 : 1) * (PACK_ORDER_MAX + 1);
 	default:
 		return best.order ? 0 : 8;
 	}
@@ -164,8 +79,8 @@ DEVICE void vary(pack_mode &mode, u32 stage, u32 i)
 	} else if (stage == STAGE_STRIDE) {
 		mode.stride = i + 1;
 	} else if (stage == STAGE_PREDICTOR) {
-		mode.order = i / 2;
-		mode.fold = i % 2;
+		mode.order = i % (PACK_ORDER_MAX + 1);
+		mode.fold = i / (PACK_ORDER_MAX + 1);
 	} else {
 		/* With 0x80 in the byte below, its noise never carries into the top one. */
 		u32 top = 8 * mode.size - 8;
@@ -175,27 +90,42 @@ DEVICE void vary(pack_mode &mode, u32 stage, u32 i)
 	}
 }
 
-/* Returns the length to expect of the values. For order 0 it may first choose the base. */
-template <typename T> DEVICE u32 trial(const values &v, pack_mode &mode, bool choose_base)
+/*
+ * Returns the length to expect of the values, plus what speaks against the mode. For order 0 it may
+ * first choose the base.
+ */
+DEVICE u32 trial(searcher &sh, const values &v, pack_mode &mode, bool choose_base)
 {
-	const u32 pitch = max(v.count / PACK_ROWS, (u32)PACK_ROW);
+	const u32 pitch = max(v.count / PACK_ROWS / 4 * 4, (u32)PACK_ROW);
 	const u32 digits = min(v.count, (u32)PACK_SEGMENT);
-	u32 low[sizeof(T)], high[sizeof(T)], len = 0;
+	const u32 first_slot = warp_id() * PACK_SIZE_MAX % SLOTS;
+	planes &pl = sh.pl[warp_id() * PACK_SIZE_MAX / SLOTS];
+	u32 len = 0;
 
-	if (!digits)
-		return 0;
-	if (choose_base && !mode.order)
-		mode.base = median<T>(v, mode);
-	split_quad<T>(v, mode, 0, pitch, low);
-	split_quad<T>(v, mode, 4 * pitch, pitch, high);
+	if (digits) {
+		with_type(mode.size, [&](auto type) {
+			using T = decltype(type);
+			u64 columns[sizeof(T)];
+
+			if (choose_base && !mode.order)
+				mode.base = median<T>(v, mode);
+			split<T, false>(v, mode, 0, pitch, columns);
 #pragma unroll
-	for (u32 plane = 0; plane < sizeof(T); plane++)
-		len += classify(low[plane] | (u64)high[plane] << 32, digits) >> 8;
-	return len * v.count / digits;
+			for (u32 plane = 0; plane < sizeof(T); plane++)
+				set_column(pl, first_slot + plane, columns[plane]);
+		});
+#pragma unroll 1
+		for (u32 plane = 0; plane < mode.size; plane++)
+			len += classify(column_of(pl, first_slot + plane), digits) >> 8;
+		len = len * max(v.count, (u32)PACK_SEGMENT) / PACK_SEGMENT;
+	}
+	/* A sample is no proof, so what decodes slower must win clearly. */
+	return len + mode.order * 8 + mode.fold * 4 + mode.stride * 4 +
+	       (mode.skip ? 16 + len / 64 : 0);
 }
 
-/* Runs the stages on the plain block, or with best.zeros on the count values in sh.coded. */
-DEVICE u32 refine(encoder &sh, const u8 *plain, u32 len, u32 count, bool told, pack_mode &best)
+/* Runs the stages on the plain block, or with best.zeros on the count values in sh.kept. */
+DEVICE u32 refine(searcher &sh, const u8 *plain, u32 len, u32 count, bool told, pack_mode &best)
 {
 	u32 best_cost = ~0u;
 
@@ -206,20 +136,14 @@ DEVICE u32 refine(encoder &sh, const u8 *plain, u32 len, u32 count, bool told, p
 		if (!n)
 			continue;
 #pragma unroll 1
-		for (u32 i = warp_id(); i < n; i += WARPS) {
+		for (u32 i = uniform_warp_id(); i < n; i += WARPS) {
 			pack_mode mode = best;
 
 			vary(mode, stage, i);
-			values v = mode.zeros ? values{ sh.coded.bytes, count }
+			values v = mode.zeros ? values{ sh.kept.values.bytes, count }
 					      : elements_of(plain, len, mode);
-			u32 cost = 0;
+			u32 cost = trial(sh, v, mode, stage == STAGE_PREDICTOR);
 
-			with_type(mode.size, [&](auto type) {
-				cost = trial<decltype(type)>(v, mode, stage == STAGE_PREDICTOR);
-			});
-			/* A sample is no proof, so what decodes slower must win clearly. */
-			cost += mode.order * 8 + mode.fold * 4 + mode.stride * 4 +
-				(mode.skip ? 16 + cost / 64 : 0);
 			if (lane_id() == 0) {
 				sh.costs[i] = cost;
 				sh.bases[i] = mode.base;
@@ -241,14 +165,16 @@ DEVICE u32 refine(encoder &sh, const u8 *plain, u32 len, u32 count, bool told, p
 }
 
 /* Returns the sizes, as a mask, at which dropping zeros may pay. */
-DEVICE u32 sizes_with_zeros(encoder &sh, const u8 *plain, u32 len, const pack_mode &mode)
+DEVICE u32 sizes_with_zeros(searcher &sh, const u8 *plain, u32 len, const pack_mode &mode)
 {
 	u32 narrow = 0, wide = 0; /* zero elements of 1 and 2 bytes, and of 4 and 8 */
 
 	for (u32 i = threadIdx.x; i < (len - mode.skip) / 8; i += THREADS) {
-		u64 word = load<u64>(plain + mode.skip, i), zero = ONES ^ mark_nonzero(word);
+		const u64 word = load<u64>(plain + mode.skip, 2 * i);
+		/* The two halves side by side, as the top two bits of each byte. */
+		const u32 zero = 0xc0c0c0c0 ^ (mark_nonzero(word) | mark_nonzero(word >> 32) >> 1);
 
-		narrow += __popcll(zero) + (__popcll(zero & zero >> 8 & 0x0001000100010001) << 16);
+		narrow += __popc(zero) + (__popc(zero & zero >> 8 & 0x00ff00ff) << 16);
 		wide += !(u32)word + !(word >> 32) + (!word << 16);
 	}
 	narrow = warp_sum(narrow);
@@ -279,7 +205,7 @@ DEVICE u32 sizes_with_zeros(encoder &sh, const u8 *plain, u32 len, const pack_mo
  * Every thread comes to the same mode, and returns the length to expect of it. A size that is not
  * 0 settles the elements, with the skip.
  */
-DEVICE u32 search(encoder &sh, const u8 *plain, u32 len, u32 size, u32 skip, pack_mode &best)
+DEVICE u32 search(searcher &sh, const u8 *plain, u32 len, u32 size, u32 skip, pack_mode &best)
 {
 	const pack_mode start = { 1, 1, 1, 0, 0, false, false, 0 };
 	pack_mode mode = start;
@@ -317,7 +243,7 @@ DEVICE u32 search(encoder &sh, const u8 *plain, u32 len, u32 size, u32 skip, pac
 
 		values elements = elements_of(plain, len, mode);
 
-		count = drop_zeros(sh, elements, mode.size);
+		count = drop_zeros(sh.kept, elements, mode.size);
 		bitmap_len = elements.count / 8;
 	}
 }

@@ -11,29 +11,35 @@
 namespace pack
 {
 
-constexpr u64 ONES = 0x0101010101010101, TOPS = 0x80 * ONES;
+constexpr u32 ONES = 0x01010101, TOPS = 0x80 * ONES;
 
-DEVICE u64 twice(u32 half)
+DEVICE u64 join(u32 low, u32 high)
 {
-	return (u64)half << 32 | half;
+	return (u64)high << 32 | low;
 }
 
-DEVICE u64 every_row(u32 byte)
+/* Arithmetic on the rows goes half a column at a time, as no carry passes between them. */
+template <typename Op> DEVICE u64 by_halves(u64 column, Op op)
 {
-	return twice(byte * 0x01010101);
+	return join(op((u32)column), op((u32)(column >> 32)));
 }
 
-/* A mark is a row's byte set to 1. */
-DEVICE u64 mark_nonzero(u64 column)
+DEVICE u32 every_row(u32 byte)
 {
-	return (((column & ~TOPS) + ~TOPS) | column) >> 7 & ONES;
+	return byte * ONES;
 }
 
-DEVICE u64 magnitudes(u64 column)
+/* A mark is the top bit of a row's byte. */
+DEVICE u32 mark_nonzero(u32 half)
 {
-	u64 negative = column >> 7 & ONES;
+	return (((half & ~TOPS) + ~TOPS) | half) & TOPS;
+}
 
-	return (column ^ negative * 0xff) + negative;
+DEVICE u32 magnitudes(u32 half)
+{
+	const u32 negative = half >> 7 & ONES;
+
+	return (half ^ negative * 0xff) + negative;
 }
 
 /* Calls visit(row, rank) for this lane's marks. Ranks follow the order of positions. */
@@ -43,7 +49,7 @@ template <typename Visit> DEVICE void for_each_mark(u64 marks, Visit visit)
 
 #pragma unroll
 	for (u32 row = 0; row < PACK_ROWS; row++) {
-		bool marked = marks >> 8 * row & 1;
+		bool marked = (u32)(marks >> row / 4 * 32) & 0x80u << row % 4 * 8;
 		u32 lanes = __ballot_sync(ALL_LANES, marked);
 
 		if (marked)
@@ -52,63 +58,94 @@ template <typename Visit> DEVICE void for_each_mark(u64 marks, Visit visit)
 	}
 }
 
+/* The top bit of each byte whose digit lies outside -32 to 31. */
+DEVICE u32 large_digits(u32 half)
+{
+	const u32 changes = half ^ half << 1;
+
+	return (changes | changes << 1) & TOPS;
+}
+
+/* Noise has 192 large digits, give or take 7. With this many, no low width saves much. */
+constexpr u32 NOISE_LARGE_DIGITS = 172;
+
 /*
  * Finds the shortest kind, and returns it with the length of body and escapes in the bits above.
  * Digits past the end of the plane must be 0.
  */
 DEVICE u32 classify(u64 column, u32 digits)
 {
+	constexpr u32 NIBBLES = 0x11111111;
+	const u32 raw = digits << 8 | PACK_RAW;
 	u32 bits = __reduce_or_sync(ALL_LANES, (u32)column | (u32)(column >> 32));
 
 	if (!bits)
 		return PACK_SPARSE;
+	if (bits & ONES && warp_sum(__popc(large_digits(column) |
+					   large_digits(column >> 32) >> 1)) >= NOISE_LARGE_DIGITS)
+		return raw;
 	bits |= bits >> 16;
 	bits |= bits >> 8;
 
+	/* The lower and the upper nibbles of the eight magnitudes. */
+	const u32 first = magnitudes(column), second = magnitudes(column >> 32);
+	u32 lower = (first & 0x0f0f0f0f) | (second << 4 & 0xf0f0f0f0);
+	u32 upper = (first >> 4 & 0x0f0f0f0f) | (second & 0xf0f0f0f0);
+
 	/* Smeared downwards, a magnitude has bit w - 1 set if it would escape from width w. */
-	u64 smeared = magnitudes(column);
+	upper |= upper >> 1 & 7 * NIBBLES;
+	upper |= upper >> 2 & 3 * NIBBLES;
+	lower |= lower >> 1 & 7 * NIBBLES;
+	lower |= lower >> 2 & 3 * NIBBLES;
+	lower |= (upper & NIBBLES) * 15;
 
-	smeared |= smeared >> 1 & 0x7f * ONES;
-	smeared |= smeared >> 2 & 0x3f * ONES;
-	smeared |= smeared >> 4 & 0x0f * ONES;
-
-	u32 high_width = 9 - __ffs(bits);
+	const u32 high_width = 9 - __ffs(bits);
 	u32 best = (high_width * PACK_ROW) << 8 | (PACK_HIGH + high_width);
 
 #pragma unroll
 	for (u32 bit = 0; bit < 4; bit++) {
-		u32 nibbles = ((u32)smeared >> bit & 0x11111111) +
-			      ((u32)(smeared >> 32) >> bit & 0x11111111);
-		u32 pair = nibbles * 0x01010101 >> 24;
-		u32 counts = warp_sum((pair & 15) | pair >> 4 << 16);
-		u32 narrow = counts & 0xffff, wide = counts >> 16;
+		const u32 counts = warp_sum(__popc(lower & NIBBLES << bit) +
+					    (bit < 3 ? __popc(upper & NIBBLES << bit) << 16 : 0));
+		const u32 narrow = counts & 0xffff, wide = counts >> 16;
 
+		/* No kind that takes a bit for each digit could be shorter. */
+		if (bit == 0 && 2 * narrow <= PACK_ROW)
+			return 2 * narrow < digits ? 2 * narrow << 8 | (PACK_SPARSE + narrow) : raw;
 		if (bit == 0 && narrow <= PACK_SPARSE_MAX)
 			best = min(best, 2 * narrow << 8 | (PACK_SPARSE + narrow));
-		best = min(best, ((bit + 1) * PACK_ROW + narrow) << 8 | (PACK_LOW + bit + 1));
+		best = min(best, (((bit + 1) * PACK_ROW + narrow) << 8) + PACK_LOW + bit + 1);
 		if (bit < 3)
-			best = min(best, ((bit + 5) * PACK_ROW + wide) << 8 | (PACK_LOW + bit + 5));
+			best = min(best, (((bit + 5) * PACK_ROW + wide) << 8) + PACK_LOW + bit + 5);
 	}
-	return best >> 8 < digits ? best : digits << 8 | PACK_RAW;
+	return best >> 8 < digits ? best : raw;
 }
 
 DEVICE void put_rows(u8 *body, u64 rows, u32 len)
 {
+	const int left = len - lane_id();
+
+	body += lane_id();
+	if (len == PACK_SEGMENT) {
 #pragma unroll
-	for (u32 row = 0; row < PACK_ROWS; row++)
-		if (row * PACK_ROW + lane_id() < len)
-			body[row * PACK_ROW + lane_id()] = rows >> 8 * row;
+		for (int row = 0; row < PACK_ROWS; row++)
+			body[row * PACK_ROW] = rows >> 8 * row;
+		return;
+	}
+#pragma unroll
+	for (int row = 0; row < PACK_ROWS; row++)
+		if (row * PACK_ROW < left)
+			body[row * PACK_ROW] = rows >> 8 * row;
 }
 
-DEVICE u64 get_rows(const u8 *body, u32 len)
+/* Reads a whole segment's worth, whatever the length of the body. */
+DEVICE u64 get_rows(const u8 *body)
 {
-	u64 rows = 0;
+	u32 halves[2] = {};
 
 #pragma unroll
 	for (u32 row = 0; row < PACK_ROWS; row++)
-		if (row * PACK_ROW + lane_id() < len)
-			rows |= (u64)body[row * PACK_ROW + lane_id()] << 8 * row;
-	return rows;
+		halves[row / 4] += (u32)body[row * PACK_ROW + lane_id()] << row % 4 * 8;
+	return join(halves[0], halves[1]);
 }
 
 /* From a code in each byte to codes side by side. */
@@ -136,54 +173,56 @@ DEVICE u64 spread(u64 bits, u32 width)
 	return spread_half(bits, width) | (u64)spread_half(bits >> 4 * width, width) << 32;
 }
 
+/* len is that of the body and the escapes together. */
 DEVICE void put_segment(u64 column, u32 kind, u32 len, u8 *body, u8 *escapes)
 {
-	u32 width = kind & PACK_NUMBER_MASK;
+	const u32 width = kind & PACK_NUMBER_MASK;
 
-	if (kind == PACK_SPARSE)
-		return;
 	if (kind < PACK_LOW) {
-		for_each_mark(mark_nonzero(column), [&](u32 row, u32 rank) {
+		for_each_mark(by_halves(column, mark_nonzero), [&](u32 row, u32 rank) {
 			body[2 * rank] = row * PACK_ROW + lane_id();
 			body[2 * rank + 1] = column >> 8 * row;
 		});
 		return;
 	}
 	if (kind < PACK_HIGH) {
-		u64 zero = every_row(pack_zero_code(width));
-		u64 marks = mark_nonzero(magnitudes(column) & ~zero);
-		u64 codes = ((column & ~TOPS) + zero) | marks * 0xff;
+		const u32 zero = every_row(pack_zero_code(width));
+		u64 codes = by_halves(column, [&](u32 half) { return (half & ~TOPS) + zero; });
 
-		if (__ballot_sync(ALL_LANES, marks != 0))
+		if (len > width * PACK_ROW) {
+			len = width * PACK_ROW;
+
+			const u64 marks = by_halves(column, [&](u32 half) {
+				return (magnitudes(half) + (~TOPS - zero)) & TOPS;
+			});
+
 			for_each_mark(marks, [&](u32 row, u32 rank) {
 				escapes[rank] = column >> 8 * row;
 			});
-		column = squeeze(codes & every_row(pack_escape_code(width)), width);
+			codes |= by_halves(marks, [](u32 half) { return half - (half >> 7); });
+		}
+		column = squeeze(
+			by_halves(codes, [&](u32 half) { return half & (2 * zero + ONES); }),
+			width);
 	} else if (kind < PACK_RAW) {
 		column = squeeze(column >> (8 - width), width);
 	}
 	put_rows(body, column, len);
 }
 
-/* Reads any segment but a sparse one. Escape codes stay, as digits that mark_escapes finds. */
-DEVICE u64 get_segment(u32 kind, u32 len, const u8 *body)
+/* The digits that the codes of a low segment stand for. An escape code gives 2^(width - 1). */
+DEVICE u64 low_digits(u64 codes, u32 width)
 {
-	u32 width = kind & PACK_NUMBER_MASK;
-	u64 column = get_rows(body, len);
+	const u32 shift = TOPS - every_row(pack_zero_code(width));
 
-	if (kind == PACK_RAW)
-		return column;
-	column = spread(column, width);
-	if (kind > PACK_HIGH)
-		return column << (8 - width);
-	return ((column | TOPS) - every_row(pack_zero_code(width))) ^ TOPS;
+	return by_halves(codes, [&](u32 half) { return (half + shift) ^ TOPS; });
 }
 
-DEVICE u64 mark_escapes(u64 column, u32 kind)
+DEVICE u64 mark_escapes(u64 codes, u32 width)
 {
-	u32 width = kind & PACK_NUMBER_MASK;
+	const u32 shift = TOPS - every_row(pack_escape_code(width));
 
-	return ONES ^ mark_nonzero(column ^ every_row(pack_zero_code(width) + 1));
+	return by_halves(codes, [&](u32 half) { return (half + shift) & TOPS; });
 }
 
 } // namespace pack

@@ -3,7 +3,8 @@
  * What the kernels share: addresses, warp operations and the loop that draws tickets.
  *
  * nvcc 13.0 may never finish compiling a function that returns a struct from several places, so
- * the kernels fill structs through references.
+ * the kernels fill structs through references. Nor does it finish an unrolled loop that keeps
+ * adding to a pointer, so they add to an index.
  */
 #ifndef COMP_SIMT_CUH
 #define COMP_SIMT_CUH
@@ -54,6 +55,12 @@ template <typename T> DEVICE T from_lane(T value, u32 lane)
 	return __shfl_sync(ALL_LANES, value, lane);
 }
 
+/* As warp_id(), but the compiler knows that the lanes agree on it. They must all call. */
+DEVICE u32 uniform_warp_id()
+{
+	return from_lane(warp_id(), 0);
+}
+
 DEVICE u32 warp_sum(u32 value)
 {
 	return __reduce_add_sync(ALL_LANES, value);
@@ -64,9 +71,10 @@ template <typename T> DEVICE T warp_scan(T value, u32 stride = 1)
 {
 #pragma unroll
 	for (u32 step = 0; step < 5; step++) {
-		T below = from_lane(value, lane_id() - (stride << step));
+		T below = __shfl_up_sync(ALL_LANES, value, stride << step);
 
-		value += lane_id() >= stride << step ? below : 0;
+		if (lane_id() >= stride << step)
+			value += below;
 	}
 	return value;
 }

@@ -86,6 +86,13 @@ template <typename T> static T __shfl_sync(unsigned int, T value, unsigned int l
 	return (T)simt_meet(SIMT_SHUFFLE, value)[lane % 32];
 }
 
+template <typename T> static T __shfl_up_sync(unsigned int, T value, unsigned int by)
+{
+	const unsigned int lane = threadIdx.x % 32;
+
+	return (T)simt_meet(SIMT_SHUFFLE, value)[lane < by % 32 ? lane : lane - by % 32];
+}
+
 #define REDUCTION(name, step) \
 	static unsigned int name(unsigned int, unsigned int value) \
 	{ \
@@ -110,9 +117,20 @@ static unsigned int __funnelshift_r(unsigned int low, unsigned int high, unsigne
 	return ((uint64_t)high << 32 | low) >> shift % 32;
 }
 
-static int __popcll(unsigned long long value)
+static unsigned int __funnelshift_l(unsigned int low, unsigned int high, unsigned int shift)
 {
-	return __builtin_popcountll(value);
+	return ((uint64_t)high << 32 | low) << shift % 32 >> 32;
+}
+
+static unsigned int __byte_perm(unsigned int low, unsigned int high, unsigned int selector)
+{
+	const uint64_t bytes = (uint64_t)high << 32 | low;
+	unsigned int picked = 0;
+
+#pragma GCC unroll 4
+	for (int i = 0; i < 4; i++)
+		picked |= (unsigned int)(bytes >> 8 * (selector >> 4 * i & 7) & 0xff) << 8 * i;
+	return picked;
 }
 
 static unsigned int __brev(unsigned int value)

@@ -40,6 +40,7 @@ struct simt_block {
 };
 
 struct simt_index threadIdx, blockIdx, blockDim, gridDim;
+size_t simt_meetings;
 static struct simt_block *current;
 static struct fibre *running, *idle;
 static void *scheduler[5];
@@ -192,6 +193,7 @@ static void warp_step(struct warp *warp)
 		error(EXIT_FAILURE, 0, "CUDA stand-in: a warp of %s diverged at a barrier",
 		      current->kernel->name);
 	warp->meetings++;
+	simt_meetings++;
 }
 
 /* Lets the warps go on once all have come to the block's barrier. */

@@ -38,6 +38,9 @@ struct simt_block *simt_block_new(const struct simt_kernel *kernel, const void *
 enum simt_status simt_block_run(struct simt_block *block);
 void simt_block_free(struct simt_block *block);
 
+/* For tests, through dlsym(): how often the lanes of a warp have met, in all blocks so far. */
+extern __attribute__((visibility("default"))) size_t simt_meetings;
+
 /* From the driver: the host's view of an address that the running kernel may use, or NULL. */
 void *simt_translate(uint64_t address);
 
