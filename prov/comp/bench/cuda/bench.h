@@ -33,6 +33,7 @@ struct contender {
 void time_contender(const struct contender *contender);
 
 void bench_kernels(void);
+void bench_latency(void);
 void bench_nvcomp(void);
 void bench_transfer(void);
 
