@@ -1,0 +1,3 @@
+repo:
+  namespace: comp
+  api: v2.0
