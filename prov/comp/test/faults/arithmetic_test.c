@@ -76,9 +76,10 @@ static struct comp_buffer target_of(const struct place *place, int who)
 	size_t size = comp_atomic_size(place->datatype), cut = who || place->gap ? place->cut : 0;
 	char *base = shared->bytes + place->offset;
 
-	return (struct comp_buffer){
-		size, 2, { { base, cut, NULL }, { base + cut + place->gap, size - cut, NULL } }
-	};
+	return (struct comp_buffer){ size,
+				     2,
+				     { { .base = base, cut, NULL },
+				       { base + cut + place->gap, .len = size - cut } } };
 }
 
 static int keep_adding(const struct place *place, int who)
@@ -149,8 +150,9 @@ static void misaligned_vector_changes_where_it_should(void **state)
 		char *base = shared->bytes + offset;
 		const struct comp_buffer target = { sizeof(start),
 						    2,
-						    { { base, 41, NULL },
-						      { base + 50, sizeof(start) - 41, NULL } } };
+						    { { .base = base, .len = 41 },
+						      { .base = base + 50,
+							.len = sizeof(start) - 41 } } };
 
 		for (uint32_t i = 0; i < COUNT; i++) {
 			start[i] = 0x01010101 * i;
