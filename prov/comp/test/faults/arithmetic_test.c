@@ -78,8 +78,8 @@ static struct comp_buffer target_of(const struct place *place, int who)
 
 	return (struct comp_buffer){ size,
 				     2,
-				     { { .base = base, cut, NULL },
-				       { base + cut + place->gap, .len = size - cut } } };
+				     { { .base = base, .len = cut },
+				       { .base = base + cut + place->gap, .len = size - cut } } };
 }
 
 static int keep_adding(const struct place *place, int who)
