@@ -164,7 +164,9 @@ bool comp_ipc_pull(struct comp_op *op, uint64_t addr, uint64_t key,
 	pull = malloc(sizeof(*pull));
 	if (!pull)
 		return false;
-	*pull = (struct comp_ipc_pull){ .op = op, .done = done, .copy = { target.device, import } };
+	*pull = (struct comp_ipc_pull){ .op = op,
+					.done = done,
+					.copy = { .device = target.device, .import = import } };
 	if (comp_ipc_copy_start(&pull->copy, target.base, addr, op->limit)) {
 		free(pull);
 		return false;
