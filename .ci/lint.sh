@@ -58,7 +58,8 @@ tidy_files() {
 	fi
 }
 
-# check_tidy FILES. Those outside the Makefile, such as the MPI tests, borrow the flags of their nearest neighbour.
+# check_tidy FILES. Those outside the Makefile, such as the MPI tests, borrow the flags of their
+# nearest neighbour.
 check_tidy() {
 	local mpi_headers
 
