@@ -17,6 +17,7 @@ struct comp_core {
 	struct comp_pipeline pipeline;
 	struct comp_timing timing;
 	struct comp_hash regions;
+	struct comp_monitor monitor;
 	struct comp_flow_list active;
 	int64_t network_news_at, node_news_at;
 };

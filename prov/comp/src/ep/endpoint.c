@@ -25,6 +25,7 @@ static int init_proto(struct comp_proto *proto, struct comp_core *core)
 
 	proto->min_multi_recv = MIN_MULTI_RECV;
 	proto->regions = &core->regions;
+	proto->monitor = &core->monitor;
 	proto->active = &core->active;
 	proto->coder = (struct comp_coder){ .pipeline = &core->pipeline,
 					    .settings = &proto->settings,

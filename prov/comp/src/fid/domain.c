@@ -17,6 +17,7 @@ static int domain_close(struct fid *fid)
 
 	if (domain->users)
 		return -FI_EBUSY;
+	comp_monitor_close(&domain->core.monitor);
 	comp_progress_stop(domain);
 	comp_core_close(&domain->core);
 	if (domain->eq)
@@ -94,6 +95,7 @@ int comp_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid
 				     &domain->settings);
 	if (ret)
 		goto free_domain;
+	domain->core.monitor.pages_changed = comp_mr_pages_changed;
 	domain->keys_show_rdma = domain->core.network->ops->rdma && domain->settings.native_rma &&
 				 (domain->mr_mode & COMP_MR_RDMA) == COMP_MR_RDMA;
 	ret = comp_progress_start(domain);

@@ -60,5 +60,6 @@ static inline struct comp_domain *comp_domain_of(struct fid_domain *fid)
 int comp_query_atomic(struct fid_domain *domain, enum fi_datatype datatype, enum fi_op op,
 		      struct fi_atomic_attr *attr, uint64_t flags);
 extern struct fi_ops_mr comp_mr_ops;
+void comp_mr_pages_changed(struct comp_monitor *monitor);
 
 #endif /* COMP_DOMAIN_H */

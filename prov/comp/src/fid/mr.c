@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "fid/cntr.h"
 #include "fid/ep.h"
 #include "fid/progress.h"
@@ -31,10 +32,43 @@ static void end_leases(struct comp_mr *mr)
 		comp_leases_end(&ep->base.proto, &mr->region);
 }
 
+static void make_progress(struct comp_domain *domain)
+{
+	if (!comp_core_progress(&domain->core))
+		comp_progress_sleep(domain, -1, comp_now() + COMP_MS);
+}
+
+static bool has_endings(const struct comp_monitor *monitor)
+{
+	const struct comp_monitored *pages;
+
+	LIST_FOREACH(pages, &monitor->ranges, entry) {
+		if (container_of(pages, struct comp_region, pages)->endings)
+			return true;
+	}
+	return false;
+}
+
+/* The pins stay, since the NIC would break the connection over an access that is under way. */
+void comp_mr_pages_changed(struct comp_monitor *monitor)
+{
+	struct comp_domain *domain = container_of(monitor, struct comp_domain, core.monitor);
+	int64_t deadline = comp_now() + COMP_MONITOR_HOLD;
+	struct comp_monitored *pages;
+
+	comp_lock(domain);
+	LIST_FOREACH(pages, &monitor->ranges, entry)
+		end_leases(container_of(pages, struct comp_mr, region.pages));
+	while (has_endings(monitor) && comp_time_left(deadline))
+		make_progress(domain);
+	comp_unlock(domain);
+	COMP_INFO("pages have changed under an open region, so RMA to this domain goes in packets");
+}
+
 static bool is_in_use(struct comp_mr *mr)
 {
 	struct comp_ep *ep;
-	bool in_use = mr->region.leases;
+	bool in_use = mr->region.endings;
 
 	TAILQ_FOREACH(ep, &mr->domain->endpoints, entry)
 		in_use |= comp_rma_revoke(&ep->base.proto, &mr->region);
@@ -61,10 +95,8 @@ static int withdraw(struct comp_mr *mr)
 	comp_lock(domain);
 	unpublish(mr);
 	end_leases(mr);
-	while ((in_use = is_in_use(mr)) && comp_time_left(deadline)) {
-		if (!comp_core_progress(&domain->core))
-			comp_progress_sleep(domain, -1, comp_now() + COMP_MS);
-	}
+	while ((in_use = is_in_use(mr)) && comp_time_left(deadline))
+		make_progress(domain);
 	comp_region_unpin(&mr->region);
 	comp_unlock(domain);
 	return in_use ? -FI_EBUSY : 0;
@@ -222,7 +254,7 @@ static int mr_open(struct fid *fid, const struct comp_device_memory *memory, uin
 	mr->region.counted = (domain->caps | flags) & FI_RMA_EVENT;
 	comp_lock(domain);
 	if (domain->keys_show_rdma && access & REMOTE_ACCESS)
-		comp_region_pin(&mr->region, domain->core.network, SIZE_MAX);
+		comp_region_pin(&mr->region, domain->core.network);
 	ret = publish(mr, requested_key);
 	if (ret)
 		comp_region_unpin(&mr->region);

@@ -2,12 +2,12 @@
 /* Locking a domain, driving it, and sleeping on it. */
 #include "fid/progress.h"
 
-#include <signal.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/hot.h"
+#include "base/thread.h"
 #include "fid/ep.h"
 
 /*
@@ -138,21 +138,13 @@ void comp_progress_hand_over(struct comp_domain *domain)
 	domain->driver.parked = false;
 }
 
-/* The thread starts with every signal blocked, so the application's handlers never run on it. */
 int comp_progress_watch(struct comp_domain *domain)
 {
 	struct comp_driver *driver = &domain->driver;
-	sigset_t all, old;
-	int ret = 0;
+	int ret = driver->has_thread ? 0 : comp_thread_start(&driver->thread, drive, domain);
 
-	if (!driver->has_thread) {
-		sigfillset(&all);
-		pthread_sigmask(SIG_SETMASK, &all, &old);
-		ret = pthread_create(&driver->thread, NULL, drive, domain);
-		pthread_sigmask(SIG_SETMASK, &old, NULL);
-	}
 	if (ret)
-		return -ret;
+		return ret;
 	driver->has_thread = true;
 	driver->watchers++;
 	comp_progress_hand_over(domain);

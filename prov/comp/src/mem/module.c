@@ -3,7 +3,6 @@
  * Loads the kernels into a context. Loading waits for every running kernel, and one of those may
  * be waiting for a message. So a thread does it, and jobs go through the CPU in the meantime.
  */
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
@@ -11,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/thread.h"
 #include "mem/context.h"
 
 /* A load that nothing holds up is over well within this. */
@@ -101,17 +101,11 @@ static void await_loaders(void)
 static void start_loader(struct comp_device *device, long wait_ms)
 {
 	struct timespec deadline;
-	sigset_t all, callers;
 	pthread_t thread;
-	int ret;
 
 	device->kernels = COMP_KERNELS_LOADING;
 	loaders++;
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &callers);
-	ret = pthread_create(&thread, NULL, loader, device);
-	pthread_sigmask(SIG_SETMASK, &callers, NULL);
-	if (ret) {
+	if (comp_thread_start(&thread, loader, device)) {
 		loaders--;
 		device->kernels = COMP_KERNELS_UNLOADED;
 		return;

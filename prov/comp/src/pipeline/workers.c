@@ -5,11 +5,11 @@
 #include <pthread.h>
 #include <rdma/fi_errno.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/thread.h"
 #include "codec/catalog.h"
 
 /* Longer than the gap between chunks of a stream, so that only its first one pays for a wake-up. */
@@ -80,20 +80,15 @@ static void *work(void *arg)
 static int add_worker(struct comp_workers *pool, int zstd_level)
 {
 	struct comp_worker *worker = &pool->threads[pool->count];
-	sigset_t all, old;
 	int ret;
 
 	worker->pool = pool;
 	worker->state = comp_codec_state_new(zstd_level);
 	if (!worker->state)
 		return -FI_ENOMEM;
-	/* Signals are the application's to handle. */
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &old);
-	ret = pthread_create(&worker->thread, NULL, work, worker);
-	pthread_sigmask(SIG_SETMASK, &old, NULL);
+	ret = comp_thread_start(&worker->thread, work, worker);
 	if (ret) {
-		COMP_WARN("cannot start a codec thread: %s", fi_strerror(ret));
+		COMP_WARN("cannot start a codec thread: %s", fi_strerror(-ret));
 		comp_codec_state_free(worker->state);
 		return -FI_ENOMEM;
 	}

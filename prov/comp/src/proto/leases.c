@@ -179,7 +179,8 @@ static void grant(struct comp_flow *flow, const struct comp_lease *request)
 		forget(&flow->grants[request->slot]);
 	if (flow->grants && region) {
 		if (proto->settings.native_rma)
-			comp_region_pin(region, transport_of(flow), proto->settings.max_memory);
+			comp_region_pin_monitored(region, transport_of(flow), proto->monitor,
+						  proto->settings.max_memory);
 		flow->grants[request->slot] = (struct comp_grant){
 			region, request->ticket, { request->addr, request->rdma_key }
 		};
@@ -212,7 +213,7 @@ bool comp_on_lease(struct comp_flow *flow, const void *packet, size_t len, size_
 /* If this fails, so has the connection, and the lease with it. */
 static void ended(struct comp_rdma *rdma, int error)
 {
-	((struct comp_region *)rdma->context)->leases--;
+	((struct comp_region *)rdma->context)->endings--;
 	free(container_of(rdma, struct ending, rdma));
 }
 
@@ -232,7 +233,7 @@ static void end_by_rdma(struct comp_flow *flow, const struct comp_grant *grant)
 				    .key = grant->ended.key,
 				    .done = ended,
 				    .context = grant->region };
-	grant->region->leases++;
+	grant->region->endings++;
 	transport_of(flow)->ops->rdma(flow->peer.conn, &ending->rdma);
 }
 

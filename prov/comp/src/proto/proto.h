@@ -83,6 +83,7 @@ struct comp_proto {
 	struct comp_settings settings;
 	struct comp_sinks sinks;
 	struct comp_hash *regions;
+	struct comp_monitor *monitor;
 	struct comp_flow_list *active; /* the domain's flows that have work */
 	struct comp_coder coder;
 	struct comp_hmem hmem;

@@ -41,9 +41,11 @@ uint16_t comp_key_rights(uint64_t key)
 
 uint16_t comp_region_rights(const struct comp_region *region)
 {
+	bool rdma = region->pin && !comp_monitor_doubts(&region->pages);
+
 	return (region->access & FI_REMOTE_READ ? COMP_RIGHT_READ : 0) |
 	       (region->access & FI_REMOTE_WRITE ? COMP_RIGHT_WRITE : 0) |
-	       (region->pin ? COMP_RIGHT_RDMA : 0) | (region->counted ? COMP_RIGHT_COUNTED : 0);
+	       (rdma ? COMP_RIGHT_RDMA : 0) | (region->counted ? COMP_RIGHT_COUNTED : 0);
 }
 
 /* Whether it is all mapped, and at most new_max bytes of it are not in memory. */
@@ -66,15 +68,18 @@ static bool is_backed(const struct comp_segment *memory, size_t new_max)
 	return absent <= new_max;
 }
 
+static bool awaits_pin(const struct comp_region *region, const struct comp_transport *transport)
+{
+	return !region->pin && transport->ops->pin && !region->memory.device && region->memory.len;
+}
+
 /* An access that takes several requests reads the ends of its ranges first, to test them. */
-void comp_region_pin(struct comp_region *region, const struct comp_transport *transport,
-		     size_t new_max)
+void comp_region_pin(struct comp_region *region, const struct comp_transport *transport)
 {
 	const struct comp_segment *memory = &region->memory;
 	int ret;
 
-	if (region->pin || !transport->ops->pin || memory->device || !memory->len ||
-	    (new_max != SIZE_MAX && !is_backed(memory, new_max)))
+	if (!awaits_pin(region, transport))
 		return;
 	ret = transport->ops->pin(transport, (struct iovec){ memory->base, memory->len },
 				  FI_REMOTE_READ | (region->access & FI_REMOTE_WRITE),
@@ -86,8 +91,23 @@ void comp_region_pin(struct comp_region *region, const struct comp_transport *tr
 		comp_region_unpin(region);
 }
 
+/* The monitor comes first, so that no change falls between the two. */
+void comp_region_pin_monitored(struct comp_region *region, const struct comp_transport *transport,
+			       struct comp_monitor *monitor, size_t new_max)
+{
+	const struct comp_segment *memory = &region->memory;
+
+	if (!awaits_pin(region, transport) || !is_backed(memory, new_max) ||
+	    !comp_monitor_add(monitor, &region->pages, (struct iovec){ memory->base, memory->len }))
+		return;
+	comp_region_pin(region, transport);
+	if (!region->pin)
+		comp_monitor_remove(&region->pages);
+}
+
 void comp_region_unpin(struct comp_region *region)
 {
+	comp_monitor_remove(&region->pages);
 	if (region->pin)
 		fi_close(&region->pin->fid);
 	region->pin = NULL;

@@ -5,6 +5,7 @@
 
 #include "base/hash.h"
 #include "mem/buffer.h"
+#include "mem/monitor.h"
 #include "peer/wire.h"
 #include "proto/completions.h"
 #include "transport/transport.h"
@@ -17,7 +18,9 @@ struct comp_region {
 	struct comp_counter *counter; /* counts remote writes; may be NULL */
 	bool counted;		      /* it has a counter, or may be given one */
 	struct fid_mr *pin;	      /* NULL unless RDMA reaches it */
-	size_t leases;		      /* that peers hold, or have yet to lose */
+	struct comp_monitored pages;  /* while it is pinned without FI_MR_ALLOCATED */
+	size_t leases;		      /* that peers hold */
+	size_t endings;		      /* of leases, which have yet to reach their holders */
 };
 
 /* NULL if no region has the key. */
@@ -35,9 +38,11 @@ static inline bool comp_range_is_within(const struct comp_range *range, uint64_t
 	       range->addr - origin <= len - range->len;
 }
 
-/* Opens it to RDMA if that can be done. Pinning may fault in no more than new_max bytes. */
-void comp_region_pin(struct comp_region *region, const struct comp_transport *transport,
-		     size_t new_max);
+/* Opens it to RDMA if that can be done. */
+void comp_region_pin(struct comp_region *region, const struct comp_transport *transport);
+/* The same without FI_MR_ALLOCATED. It faults in no more than new_max bytes. */
+void comp_region_pin_monitored(struct comp_region *region, const struct comp_transport *transport,
+			       struct comp_monitor *monitor, size_t new_max);
 void comp_region_unpin(struct comp_region *region);
 /* As enum comp_right has them. */
 uint16_t comp_region_rights(const struct comp_region *region);

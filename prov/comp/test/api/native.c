@@ -3,6 +3,7 @@
 #include "harness/harness.h"
 
 #include <linux/capability.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -189,6 +190,15 @@ static void key_opens_only_its_own_region(void)
 	CHECK(untouched(job.shared, REGION_SIZE));
 }
 
+static uint8_t *map_at(void *address, size_t len)
+{
+	uint8_t *pages = mmap(address, len, PROT_READ | PROT_WRITE,
+			      MAP_PRIVATE | MAP_ANONYMOUS | (address ? MAP_FIXED : 0), -1, 0);
+
+	CHECK(pages != MAP_FAILED);
+	return pages;
+}
+
 static void key_passes_to_fresh_memory(void)
 {
 	struct node *node = open_with((struct node_opts){ 0 });
@@ -198,9 +208,7 @@ static void key_passes_to_fresh_memory(void)
 		struct fid_mr *mr = NULL;
 		struct fi_rma_iov region;
 
-		page = mmap(page, MEDIUM, PROT_READ | PROT_WRITE,
-			    MAP_PRIVATE | MAP_ANONYMOUS | (page ? MAP_FIXED : 0), -1, 0);
-		CHECK(page != MAP_FAILED);
+		page = map_at(page, MEDIUM);
 		fill(page, MEDIUM, round, 0);
 		region = expose(node, page, MEDIUM, REMOTE_ACCESS, &mr);
 		for (int i = 0; i < 2 && !mr; i++) {
@@ -212,6 +220,118 @@ static void key_passes_to_fresh_memory(void)
 		if (mr)
 			OK(fi_close(&mr->fid));
 	}
+}
+
+enum change {
+	MAP_OVER,
+	DISCARD,
+	MOVE_AWAY
+};
+
+static void change_pages(uint8_t *pages, size_t len, enum change change)
+{
+	if (change == MOVE_AWAY)
+		CHECK(mremap(pages, len, len, MREMAP_MAYMOVE | MREMAP_FIXED, map_at(NULL, len)) !=
+		      MAP_FAILED);
+	if (change == DISCARD)
+		OK(madvise(pages, len, MADV_DONTNEED));
+	else
+		map_at(pages, len);
+}
+
+/* Both call it. The second read finishes while the target makes no call, so it is by RDMA. */
+static void take_native_lease(struct node *node, struct fi_rma_iov region)
+{
+	if (job.rank == 0)
+		read_once(node, region);
+	barrier();
+	if (job.rank == 1) {
+		notify(0);
+		await_notice_stalled(0);
+		return;
+	}
+	await_notice(1);
+	read_once(node, region);
+	notify(1);
+}
+
+/* A region that shared the pages has been closed before, which must not end the monitoring. */
+static void follow_change(enum change change)
+{
+	const size_t len = 64 * KIB;
+	struct node *node = open_with((struct node_opts){ 0 });
+	uint8_t *pages = map_at(NULL, len), *in = buf_new(len), *out = data_new(len, NOISE | 2);
+	struct fid_mr *mr = NULL, *sharer = NULL;
+	struct fi_rma_iov region = expose(node, pages, len, REMOTE_ACCESS, &mr);
+
+	if (mr) {
+		node_adopt(node, &mr->fid);
+		OK(fi_mr_reg(node->domain, pages, len, REMOTE_ACCESS, 0, KEY + 1, 0, &sharer,
+			     NULL));
+	}
+	barrier();
+	take_native_lease(node, (struct fi_rma_iov){ 0, len, KEY + 1 });
+	take_native_lease(node, region);
+	if (mr) {
+		OK(fi_close(&sharer->fid));
+		change_pages(pages, len, change);
+		fill(pages, len, NOISE | 1, 0);
+	}
+	barrier();
+	if (!mr) {
+		post_read(node, in, len, region.addr, region.key, 0);
+		AWAIT(in);
+		VERIFY(in, len, NOISE | 1);
+		post_write(node, out, len, region.addr, region.key, FI_DELIVERY_COMPLETE);
+		AWAIT(out);
+	}
+	barrier();
+	if (mr)
+		VERIFY(pages, len, NOISE | 2);
+}
+
+static void region_follows_a_new_mapping(void)
+{
+	follow_change(MAP_OVER);
+}
+
+static void region_follows_discarded_pages(void)
+{
+	follow_change(DISCARD);
+}
+
+static void region_stays_when_its_pages_move(void)
+{
+	follow_change(MOVE_AWAY);
+}
+
+/* free() gives the pages back while it holds malloc's lock. */
+static void memory_is_freed_before_its_region(void)
+{
+	struct node *node = open_with((struct node_opts){ 0 });
+	struct fid_mr *mr = NULL;
+	uint8_t *block;
+
+	mallopt(M_MMAP_THRESHOLD, 2 * REGION_SIZE);
+	block = calloc(1, REGION_SIZE);
+	take_native_lease(node, expose(node, block, REGION_SIZE, REMOTE_ACCESS, &mr));
+	free(block);
+	malloc_trim(0);
+	if (mr)
+		OK(fi_close(&mr->fid));
+	ring_exchange(node, MEDIUM);
+}
+
+/* Its page is a mapping of the executable's file. */
+static void static_variable_is_reached_by_rdma(void)
+{
+	static uint64_t word = 1;
+	struct node *node = open_with((struct node_opts){ 0 });
+	struct fid_mr *mr = NULL;
+
+	take_native_lease(node, expose(node, &word, sizeof(word), REMOTE_ACCESS, &mr));
+	if (mr)
+		OK(fi_close(&mr->fid));
 }
 
 static struct fid_cntr *remote_accesses;
@@ -303,6 +423,11 @@ static const struct test_case cases[] = {
 	CASE_ARG(target_leaves_during_a_coded_write, VERBS_MODES),
 	BOTH_MODES(key_opens_only_its_own_region, .codec = "none"),
 	BOTH_MODES(key_passes_to_fresh_memory, .codec = "none"),
+	AUTO(region_follows_a_new_mapping),
+	AUTO(region_follows_discarded_pages),
+	AUTO(region_stays_when_its_pages_move),
+	AUTO(memory_is_freed_before_its_region),
+	AUTO(static_variable_is_reached_by_rdma),
 	BOTH_MODES(target_gets_data_and_counts, .codec = "none"),
 	CASE(low_limit_is_named, .ranks = 1),
 	CASE_ARG(region_past_the_limit_still_works, VERBS_MODES, .codec = "none"),
