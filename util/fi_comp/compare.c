@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* fi_comp compare: runs a job several times without comp and with it, and keeps what each printed.
- */
+/* fi_comp compare: runs a job several times without comp and with it, and keeps the output. */
 #include <errno.h>
 #include <fcntl.h>
 #include <math.h>

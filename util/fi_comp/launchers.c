@@ -114,10 +114,11 @@ static void route_open_mpi(char **command)
 	/* osc ucx would bypass comp. */
 	setenv("OMPI_MCA_osc", "^ucx", 0);
 	/*
-	 * Below osc pt2pt, which 4.1 has and uses over tcp. Over btl ofi, 4.1's osc rdma crashes on
-	 * some atomics, and sends each block of a strided type alone and uncompressed.
+	 * Over btl ofi, 4.1's osc rdma crashes on some atomics, and sends each block of a strided
+	 * type alone. It takes no btl with this latency, so each window gets what it has over tcp:
+	 * osc rdma on shared memory within a host, and osc pt2pt across hosts.
 	 */
-	setenv("OMPI_MCA_osc_rdma_priority", "5", 0);
+	setenv("OMPI_MCA_btl_ofi_latency", "2147483647", 0);
 	/*
 	 * osc pt2pt answers a compare-and-swap with a blocking send, which over btl ofi polls. If
 	 * it then receives a second request, that waits for ever for the first one's lock.

@@ -9,7 +9,7 @@
 #include "fid/choice.h"
 #include "fid/cntr.h"
 #include "fid/info.h"
-#include "fid/mpi_network.h"
+#include "fid/mpi.h"
 #include "fid/pep.h"
 #include "fid/progress.h"
 #include "fid/unsupported.h"

@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "fid/choice.h"
 #include "fid/interfaces.h"
+#include "fid/mpi.h"
 #include "fid/names.h"
 #include "proto/proto.h"
 #include "transport/ofi/lower.h"
@@ -367,6 +368,7 @@ int comp_getinfo(uint32_t version, const char *node, const char *service, uint64
 	ret = comp_settings_read(&settings);
 	if (ret)
 		return ret;
+	comp_mpi_register_latency();
 	comp_device_configure(settings.gpu_memory, (int)settings.zstd_level);
 	comp_device_permit_gdrcopy(settings.gdrcopy);
 	ret = comp_check_hints(version, hints);

@@ -12,7 +12,7 @@
 
 #include "base/subnet.h"
 #include "base/trim.h"
-#include "fid/mpi_network.h"
+#include "fid/mpi.h"
 #include "settings/settings.h"
 #include "stats/file.h"
 

@@ -16,8 +16,7 @@ static ssize_t post_msg(struct fid_ep *ep, uint64_t direction, const struct fi_m
 					.rma_iov = msg->rma_iov,
 					.rma_iov_count = msg->rma_iov_count };
 
-	/* MPIs count injects as they do writes, so a call that names no level has the endpoint's.
-	 */
+	/* MPIs count injects as writes, so a call that names no level has the endpoint's. */
 	if (!(flags & (FI_INJECT_COMPLETE | COMP_ACKED_LEVELS)))
 		flags |= comp_ep_of(ep)->tx_op_flags & COMP_ACKED_LEVELS;
 	return comp_transmit(ep, &request, FI_RMA | direction, flags, NULL);

@@ -17,8 +17,7 @@ struct comp_timing {
 	int64_t large_at; /* when a large packet last came or went; 0 if that is long ago */
 	bool sending;	  /* one has left, and its transfer may still be open */
 	int64_t away;	  /* spent in the application so far */
-	/* Large sends since the application last polled, and the time that it has been away since.
-	 */
+	/* Large sends since the application last polled, and how long it has been away. */
 	size_t posted;
 	int64_t posted_away;
 };

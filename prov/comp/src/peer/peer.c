@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The table of an endpoint's peers. A peer lasts while an address, a connection or work needs it.
- */
+/* An endpoint's peers. Each lasts while an address, a connection or work needs it. */
 #include "peer/peer.h"
 
 #include <assert.h>

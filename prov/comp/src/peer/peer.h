@@ -93,8 +93,7 @@ struct comp_peer {
 	uint16_t features; /* of its hello */
 	uint32_t epoch;	   /* counts its connections */
 	size_t refs;
-	/* What messages from it come from: itself, unless it is a second connection from one name.
-	 */
+	/* The source of its messages: itself, unless it is a name's second connection. */
 	struct comp_peer *source;
 	fi_addr_t index;		     /* FI_ADDR_NOTAVAIL if not known */
 	struct comp_peer_counters *counters; /* may be NULL */

@@ -47,8 +47,7 @@ static struct comp_hello make_hello(const struct comp_peers *peers, size_t credi
 	};
 }
 
-/* This end may not have noticed yet, and what is still unread there must not follow newer packets.
- */
+/* This end may not have noticed yet, and what is unread there must not follow newer packets. */
 static void close_lost(struct comp_peers *peers, const struct comp_hello *hello)
 {
 	struct comp_peer *old;
@@ -281,8 +280,7 @@ static void on_connected(struct comp_conn *conn, const void *data, size_t len)
 	peer->peers->events->up(peer, used ? (const char *)data + used : NULL, len - used);
 }
 
-/* After a crossing the peer's own request is on its way, unless it fails; so this one goes again.
- */
+/* After a crossing the peer's own request is on its way, but may fail; so this one goes again. */
 static bool try_again(struct comp_peer *peer, const void *refusal, size_t len)
 {
 	struct comp_hello hello;

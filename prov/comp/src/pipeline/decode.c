@@ -31,8 +31,7 @@ static bool suits_device(const struct comp_segment *target, const struct comp_ch
 	       chunk->plain_len > COMP_EAGER_MAX && !chunk->checked;
 }
 
-/* A host does not know that it sends to a device, and codes what is too short to pay for a launch.
- */
+/* A host cannot tell that it sends to a device, and codes what is too short for a launch. */
 static bool wants_kernel(const struct comp_coder *coder, struct comp_device *device,
 			 const struct comp_chunk *chunk, size_t offset, size_t left)
 {

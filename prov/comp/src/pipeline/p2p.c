@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* GPUDirect: which of an endpoint's device buffers the NIC may reach, and registering them for it.
- */
+/* GPUDirect: which of an endpoint's device buffers the NIC may reach, and registering them. */
 #include "pipeline/p2p.h"
 
 #include <rdma/fi_endpoint.h>

@@ -59,8 +59,7 @@ static bool set_export(struct comp_flow *flow, size_t slot,
 	return true;
 }
 
-/* The peer's mapping keeps freed memory from being reused, and the driver tells nobody of a free.
- */
+/* The peer's mapping keeps freed memory in use, and the driver tells nobody of a free. */
 static void withdraw_if_freed(struct comp_flow *flow, size_t slot)
 {
 	const struct comp_allocation *allocation = &flow->ipc.tables->exports[slot];

@@ -21,8 +21,7 @@
 #define COMP_DIRECTIONS (FI_READ | FI_WRITE | FI_RECV | FI_SEND | FI_REMOTE_READ | FI_REMOTE_WRITE)
 #define COMP_DIRECTION_COUNT 6
 
-/* Among an operation's flags: it completes to comp_sinks.from_kernel, and not to a CQ or counter.
- */
+/* An operation with this flag completes to comp_sinks.from_kernel, not to a CQ or counter. */
 #define COMP_FROM_KERNEL (1ULL << 61)
 _Static_assert(COMP_FROM_KERNEL != FI_COMP_FRAME, "both are flags of an operation");
 

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Messages that begin with an RTS: announcing them, and asking for or reading what is not pushed.
- */
+/* Messages that begin with an RTS: announcing them, and fetching what is not pushed. */
 #include "proto/rndv.h"
 
 #include <stdlib.h>

@@ -280,8 +280,7 @@ static enum comp_rma_route route_for_raw(const struct comp_op *op)
 	return COMP_ROUTE_NATIVE;
 }
 
-/* Sets *step if it asks the policy. A lease may end while an access waits, so it looks each time.
- */
+/* Sets *step if it asks the policy. A lease may end while an access waits, so it looks anew. */
 static enum comp_rma_route select_route(struct comp_op *op, struct comp_step *step)
 {
 	bool possible = may_be_native(op), coded = op->route == COMP_ROUTE_CODED;

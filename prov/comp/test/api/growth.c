@@ -216,8 +216,7 @@ struct backlog {
 	uint64_t word, next;
 };
 
-/* Three patterns in turn: any source, then that source, with a look for a range that is not there.
- */
+/* Three patterns in turn: any source, that source, and a look for a range that is not there. */
 static void probe_and_receive(void *arg)
 {
 	struct backlog *backlog = arg;

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Peers that are known by another address than their own, that are not there, or that are cut off.
- */
+/* Peers that are known by another address than their own, are not there, or are cut off. */
 #include "harness/harness.h"
 
 #include <sys/socket.h>

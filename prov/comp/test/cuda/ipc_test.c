@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Device memory between processes of one node: CUDA IPC, its cache of handles, and its fall-back.
- */
+/* Device memory within one node: CUDA IPC, its cache of handles, and its fall-back. */
 #include <signal.h>
 #include <unistd.h>
 

@@ -145,8 +145,7 @@ static double time_per_message(size_t depth)
 	return (cpu_seconds() - start) / DEEP;
 }
 
-/* A walk of the queue for each search would cost 400 times as much, and misses of the cache a few.
- */
+/* A walk of the queue for each search would cost 400 times as much, and cache misses a few. */
 static void a_mix_of_patterns_stays_flat(void **state)
 {
 	assert_true(time_per_message(DEEP) < 20 * time_per_message(DEEP / 400));

@@ -87,8 +87,7 @@ static void test_passive(void)
 	MPI_Comm_free(&host);
 }
 
-/* One integer is what Open MPI would hand to btl ofi as an atomic, and that has only add and swap.
- */
+/* Open MPI would hand one integer to btl ofi as an atomic, and that has only add and swap. */
 static void test_reduce(void)
 {
 	long *data = poisoned(2 * sizeof(*data)), bit = 1L << rank;

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Device memory, where the provider below has FI_HMEM: registering it, and copying it by the NIC.
- */
+/* Device memory over a provider that has FI_HMEM: registering it, and copying it by the NIC. */
 #include "base/log.h"
 #include "transport/ofi/conn.h"
 #include "transport/ofi/loopback.h"

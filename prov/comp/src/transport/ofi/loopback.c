@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Copies by RDMA read in both directions, since only a read's completion says that it has landed.
- */
+/* Copies by RDMA read both ways, since only a read's completion says that it has landed. */
 #include "transport/ofi/loopback.h"
 
 #include <rdma/fi_cm.h>

@@ -125,8 +125,7 @@ int comp_lower_open(struct comp_lower *lower, const char *core, const struct fi_
 		ret = comp_lower_getinfo(core, NULL, NULL, 0, &format, &list);
 		if (ret)
 			return ret;
-		/* tcp names an entry after its address, yet any of its domains serves any address.
-		 */
+		/* tcp names an entry after its address, yet any domain serves any address. */
 		lower->info = pick_entry(list, !lower->quirks->rdma, upper);
 	}
 	if (!lower->info) {

@@ -153,8 +153,7 @@ static int open_queues(struct ofi *ofi)
 	if (!ret)
 		ret = comp_cm_open(&ofi->cm, ofi->lower->fabric);
 	ofi->transport.fds[EQ_FD] = ofi->cm.wait_fd;
-	/* A stream that ends fails the receive that it has. With a shared queue only the EQ tells.
-	 */
+	/* A stream that ends fails its receive. With a shared queue only the EQ tells. */
 	if (!ret && ofi->lower->quirks->rdma)
 		ret = comp_watch_add(ofi->watches, ofi->cm.wait_fd, &ofi->watch);
 	return ret;

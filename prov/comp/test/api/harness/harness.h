@@ -364,8 +364,7 @@ struct work {
 	size_t descriptors; /* given to poll() */
 };
 
-/* Counts by single steps, and stops counting at limit instructions. Skips the case where it cannot.
- */
+/* Counts by single steps, up to limit instructions. Skips the case where it cannot. */
 struct work work_of(void (*function)(void *arg), void *arg, size_t limit);
 
 #endif /* HARNESS_H */

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The network that the user chose for this process's MPI, and how that MPI reaches it. */
-#ifndef COMP_MPI_NETWORK_H
-#define COMP_MPI_NETWORK_H
+/* The MPI that this process runs, if any. */
+#ifndef COMP_MPI_H
+#define COMP_MPI_H
 
 #include <stdbool.h>
 
@@ -16,5 +16,7 @@ struct comp_mpi_network {
 bool comp_mpi_network_read(struct comp_mpi_network *network);
 /* Whether the code at this address is that of Open MPI's btl ofi. */
 bool comp_mpi_is_btl_ofi(const void *code);
+/* Makes Open MPI heed btl_ofi_latency. It must come before btl ofi opens a device. */
+void comp_mpi_register_latency(void);
 
-#endif /* COMP_MPI_NETWORK_H */
+#endif /* COMP_MPI_H */

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Reads the user's choice of network from Open MPI, or from what a launcher left its ranks. */
-#include "fid/mpi_network.h"
+/* The MPI's settings, through Open MPI's registry or from what a launcher left its ranks. */
+#include "fid/mpi.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -16,6 +16,7 @@ enum {
 	OPAL_SOURCE_DEFAULT = 0,
 	OPAL_LEVEL_1 = 0,
 	OPAL_SCOPE_READONLY = 1,
+	OPAL_TYPE_UNSIGNED = 1,
 	OPAL_TYPE_STRING = 5
 };
 
@@ -27,6 +28,13 @@ struct opal {
 		   int flags, int level, int scope, void *storage);
 	int (*get)(int index, const void *storage, int *source, const char **file);
 };
+
+/* These lie together in struct mca_btl_base_module_t. */
+struct opal_btl_ranking {
+	unsigned int exclusivity, latency, bandwidth, flags;
+};
+
+static pthread_mutex_t registry_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static struct parameter {
 	const char *name, *setting, *variable;
@@ -62,11 +70,10 @@ static bool find_opal(struct opal *opal)
  */
 static const char *ask_opal(const struct opal *opal, struct parameter *parameter)
 {
-	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 	int index, source = OPAL_SOURCE_DEFAULT;
 	char **value = NULL;
 
-	pthread_mutex_lock(&lock);
+	pthread_mutex_lock(&registry_lock);
 	index = opal->find("opal", "btl", "tcp", parameter->name);
 	if (index < 0)
 		index = opal->add("opal", "btl", "tcp", parameter->name, "Read by ofi_comp",
@@ -74,7 +81,7 @@ static const char *ask_opal(const struct opal *opal, struct parameter *parameter
 				  &parameter->storage);
 	if (index >= 0)
 		opal->get(index, &value, &source, NULL);
-	pthread_mutex_unlock(&lock);
+	pthread_mutex_unlock(&registry_lock);
 	return value && source != OPAL_SOURCE_DEFAULT ? *value : NULL;
 }
 
@@ -119,6 +126,37 @@ bool comp_mpi_network_read(struct comp_mpi_network *network)
 		return read_open_mpi(network, &opal);
 	/* With PMI_RANK this is another MPI, to which Open MPI's variables mean nothing. */
 	return read_hydra(network) || (!getenv("PMI_RANK") && read_open_mpi(network, NULL));
+}
+
+static void *storage_in_btl_ofi(const struct opal *opal, const char *name)
+{
+	int index = opal->find("opal", "btl", "ofi", name);
+	void *storage = NULL;
+
+	if (index >= 0)
+		opal->get(index, &storage, NULL, NULL);
+	return storage;
+}
+
+/*
+ * Every btl with RDMA has this parameter but btl ofi, which registers its own before it knows that
+ * it will have RDMA. It is the only way to keep 4.1's osc rdma off one btl and not off the others.
+ */
+void comp_mpi_register_latency(void)
+{
+	struct opal_btl_ranking *ranking;
+	struct opal opal;
+
+	if (!find_opal(&opal))
+		return;
+	pthread_mutex_lock(&registry_lock);
+	ranking = storage_in_btl_ofi(&opal, "exclusivity");
+	if (ranking && storage_in_btl_ofi(&opal, "flags") == &ranking->flags &&
+	    !storage_in_btl_ofi(&opal, "latency"))
+		opal.add("opal", "btl", "ofi", "latency", "Registered by ofi_comp",
+			 OPAL_TYPE_UNSIGNED, NULL, 0, 0, OPAL_LEVEL_1, OPAL_SCOPE_READONLY,
+			 &ranking->latency);
+	pthread_mutex_unlock(&registry_lock);
 }
 
 /* The component is a module of its own, or the only user of libfabric's endpoints within OPAL. */
