@@ -110,7 +110,7 @@ static int enable_locked(struct comp_ep *ep)
 	if (ret)
 		return ret;
 	if (ep->base.proto.caps & FI_HMEM && !ep->base.proto.hmem.cuda_forbidden)
-		comp_device_prepare();
+		comp_staging_expect(&ep->domain->core.pipeline.staging, comp_device_prepare());
 	TAILQ_INSERT_TAIL(&ep->domain->endpoints, ep, entry);
 	ep->enabled = true;
 	return 0;

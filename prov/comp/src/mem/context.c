@@ -181,11 +181,11 @@ int comp_device_current(struct comp_device **device)
 	return device_get(context, device);
 }
 
-void comp_device_prepare(void)
+struct comp_device *comp_device_prepare(void)
 {
 	struct comp_device *device;
 
-	comp_device_current(&device);
+	return comp_device_current(&device) ? NULL : device;
 }
 
 /* Memory from cuMemMap and from pools belongs to a device and to no context. */

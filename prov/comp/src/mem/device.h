@@ -69,8 +69,9 @@ void comp_device_permit_gdrcopy(bool permit);
 /*
  * Sets up the calling thread's current context, if it has one, while no kernel of the application
  * is likely to be in the way. Without this, the first buffer from that context sets it up.
+ * Returns the device, or NULL.
  */
-void comp_device_prepare(void);
+struct comp_device *comp_device_prepare(void);
 
 /* Finds the device that holds ptr: NULL for memory that the CPU should handle. */
 int comp_device_of(const void *ptr, struct comp_device **device);

@@ -22,8 +22,9 @@ void comp_device_permit_gdrcopy(bool permit)
 {
 }
 
-void comp_device_prepare(void)
+struct comp_device *comp_device_prepare(void)
 {
+	return NULL;
 }
 
 int comp_device_of(const void *ptr, struct comp_device **device)

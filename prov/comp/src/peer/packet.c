@@ -35,6 +35,7 @@ struct comp_packet *comp_packet_new(struct comp_peer *peer, enum comp_packet_typ
 	packet->tx.payload = (struct iovec){ NULL, 0 };
 	packet->tx.mr = NULL;
 	packet->tx.apart = false;
+	packet->tx.gathered = false;
 	packet->tx.more = false;
 	packet->done = NULL;
 	packet->staging = NULL;

@@ -76,7 +76,7 @@ static int decode_on_device(struct comp_coder *coder, const struct comp_segment 
 	struct comp_staging *staging = job->staging;
 	int ret;
 
-	if (!staging || !staging->slot)
+	if (!staging || !staging->slot || staging->slot->device != target->device)
 		staging = comp_staging_get_slot(pool, target->device, chunk->plain_len, 0);
 	if (!staging)
 		return -FI_EAGAIN;

@@ -121,8 +121,7 @@ static struct fid_mr *slots_mr(struct comp_staging_pool *pool, struct comp_devic
 	struct iovec memory = comp_slots_memory(device, on_device);
 	struct comp_slots_pin *pin;
 
-	SLIST_FOREACH(pin, &pool->pins, entry)
-	{
+	SLIST_FOREACH(pin, &pool->pins, entry) {
 		if (pin->device == device && pin->on_device == on_device)
 			return pin->mr;
 	}
@@ -163,6 +162,7 @@ struct comp_staging *comp_staging_get_slot(struct comp_staging_pool *pool,
 	slot = comp_slot_get(device, len, use);
 	if (!slot)
 		return NULL;
+	pool->likely = device;
 	staging = malloc(sizeof(*staging));
 	if (!staging) {
 		comp_slot_put(slot);
@@ -171,6 +171,19 @@ struct comp_staging *comp_staging_get_slot(struct comp_staging_pool *pool,
 	staging->len = len;
 	comp_staging_set_slot(pool, staging, slot);
 	return staging;
+}
+
+void comp_staging_expect(struct comp_staging_pool *pool, struct comp_device *device)
+{
+	if (device)
+		pool->likely = device;
+}
+
+struct comp_staging *comp_staging_get_spare_slot(struct comp_staging_pool *pool, size_t len)
+{
+	return pool->likely && comp_slots_abound(pool->likely)
+		       ? comp_staging_get_slot(pool, pool->likely, len, 0)
+		       : NULL;
 }
 
 COMP_APART void comp_staging_put(struct comp_staging_pool *pool, struct comp_staging *staging)

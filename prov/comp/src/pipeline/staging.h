@@ -25,7 +25,8 @@ struct comp_staging_pool {
 	SLIST_HEAD(, comp_staging) spare;
 	size_t spare_count;
 	SLIST_HEAD(, comp_slots_pin) pins;
-	size_t used, limit; /* packets count as used too */
+	struct comp_device *likely; /* to be the next buffer's; NULL while none has been used */
+	size_t used, limit;	    /* packets count as used too */
 	void *short_blocks[COMP_SHORT_BLOCKS];
 	size_t short_count;
 };
@@ -45,6 +46,10 @@ bool comp_staging_is_on_device(struct comp_staging_pool *pool, struct comp_devic
 struct comp_staging *comp_staging_get_slot(struct comp_staging_pool *pool,
 					   struct comp_device *device, size_t len,
 					   unsigned int use);
+/* device may be NULL. */
+void comp_staging_expect(struct comp_staging_pool *pool, struct comp_device *device);
+/* A pinned slot for a chunk whose buffer is not known yet, if the likely device can spare one. */
+struct comp_staging *comp_staging_get_spare_slot(struct comp_staging_pool *pool, size_t len);
 /* For staging whose job has ended with this slot. */
 void comp_staging_set_slot(struct comp_staging_pool *pool, struct comp_staging *staging,
 			   struct comp_slot *slot);

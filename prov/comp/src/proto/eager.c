@@ -4,21 +4,56 @@
 
 #include "base/hot.h"
 
+/* Returns NULL unless the NIC can take the bytes from device memory, and the buffer may be lent. */
+static COMP_APART struct comp_packet *gather(struct comp_flow *flow, uint64_t flags,
+					     const struct comp_buffer *source)
+{
+	const struct comp_transport *transport = flow->peer.conn->transport;
+	struct comp_packet *packet;
+	struct fid_mr *mr;
+
+	if (source->count != 1 || flags & FI_INJECT || flow->peer.peers->settings->checksum ||
+	    !transport->gather_min ||
+	    sizeof(struct comp_eager) + source->len < transport->gather_min ||
+	    comp_p2p_reg(transport, source->segments, source->len, &mr))
+		return NULL;
+	packet = comp_packet_new(&flow->peer, COMP_PKT_EAGER, comp_opening_flags(flags),
+				 sizeof(struct comp_eager));
+	if (!packet) {
+		fi_close(&mr->fid);
+		return NULL;
+	}
+	packet->tx.payload = (struct iovec){ source->segments->base, source->len };
+	packet->tx.mr = mr;
+	packet->tx.gathered = true;
+	flow->peer.peers->counters->totals.tx_direct_bytes += source->len;
+	return packet;
+}
+
+static int copy(struct comp_flow *flow, uint64_t flags, const struct comp_buffer *source,
+		struct comp_packet **packet)
+{
+	int ret;
+
+	*packet = comp_packet_new(&flow->peer, COMP_PKT_EAGER, comp_opening_flags(flags),
+				  sizeof(struct comp_eager) + source->len);
+	if (!*packet)
+		return -FI_ENOMEM;
+	ret = comp_buffer_read(source, 0, (struct comp_eager *)(*packet)->hdr + 1, source->len);
+	if (ret)
+		comp_packet_drop(&flow->peer, *packet, 0);
+	return ret;
+}
+
 static int make(struct comp_flow *flow, uint64_t flags, const struct comp_buffer *source,
 		struct comp_packet **out)
 {
 	struct comp_packet *packet =
-		comp_packet_new(&flow->peer, COMP_PKT_EAGER, comp_opening_flags(flags),
-				sizeof(struct comp_eager) + source->len);
-	int ret;
+		source->len && source->segments->p2p ? gather(flow, flags, source) : NULL;
+	int ret = packet ? 0 : copy(flow, flags, source, &packet);
 
-	if (!packet)
-		return -FI_ENOMEM;
-	ret = comp_buffer_read(source, 0, (struct comp_eager *)packet->hdr + 1, source->len);
-	if (ret) {
-		comp_packet_drop(&flow->peer, packet, 0);
+	if (ret)
 		return ret;
-	}
 	packet->tx.more = flags & FI_MORE;
 	comp_flow_count_raw(flow, source->len);
 	comp_packet_pay(&flow->peer, packet, COMP_MESSAGE_COST + source->len);

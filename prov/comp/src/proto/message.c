@@ -81,6 +81,7 @@ void comp_message_free(struct comp_message *message)
 	     stored = next) {
 		next = STAILQ_NEXT(stored, entry);
 		inbox->bytes -= stored->chunk.len;
+		comp_staging_put(flow->peer.peers->staging, stored->slot);
 		free(stored);
 	}
 	inbox->bytes -= footprint(message);

@@ -9,6 +9,7 @@
 struct comp_stored {
 	STAILQ_ENTRY(comp_stored) entry;
 	struct comp_chunk chunk;
+	struct comp_staging *slot; /* that holds it in place of bytes[]; may be NULL */
 	char bytes[];
 };
 

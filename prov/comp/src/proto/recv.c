@@ -10,7 +10,7 @@
 
 static void deliver_chunks(struct comp_op *op, const struct comp_message *message)
 {
-	const struct comp_stored *stored;
+	struct comp_stored *stored;
 
 	if (message->prefix < message->size) {
 		comp_rndv_answer(op, message);
@@ -19,8 +19,10 @@ static void deliver_chunks(struct comp_op *op, const struct comp_message *messag
 		if (message->arrived < message->size)
 			comp_op_publish(op);
 	}
-	STAILQ_FOREACH(stored, &message->chunks, entry)
-	comp_chunks_place(op, &stored->chunk, NULL);
+	STAILQ_FOREACH(stored, &message->chunks, entry) {
+		comp_chunks_place(op, &stored->chunk, stored->slot);
+		stored->slot = NULL;
+	}
 	comp_chunks_end_if_complete(op);
 }
 

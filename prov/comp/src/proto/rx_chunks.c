@@ -36,8 +36,7 @@ static void release_held(struct comp_flow *flow)
 {
 	struct comp_decode *decode;
 
-	STAILQ_FOREACH(decode, &flow->in.decodes, entry)
-	{
+	STAILQ_FOREACH(decode, &flow->in.decodes, entry) {
 		if (comp_decode_is_held(&decode->job))
 			comp_decode_release(&decode->job);
 	}
@@ -48,8 +47,7 @@ static bool batch_is_due(const struct comp_flow *flow)
 	const struct comp_decode *decode;
 	size_t held = 0;
 
-	STAILQ_FOREACH(decode, &flow->in.decodes, entry)
-	{
+	STAILQ_FOREACH(decode, &flow->in.decodes, entry) {
 		if (comp_decode_is_held(&decode->job) &&
 		    (++held == DECODE_BATCH || decode->op->state == COMP_OP_DONE))
 			return true;
@@ -226,8 +224,10 @@ static void deliver(struct comp_flow *flow, const void *bytes)
 		comp_chunks_end_if_complete(op);
 	} else if (in->stored && is_for_filling(flow)) {
 		in->stored->chunk = in->chunk;
+		in->stored->slot = in->staging;
 		comp_message_add(flow, in->stored);
 		in->stored = NULL;
+		in->staging = NULL;
 	}
 }
 
@@ -291,6 +291,22 @@ static struct comp_staging *staging_for(struct comp_op *op, const struct comp_ta
 		!tail->len && comp_p2p_reaches(op->flow->peer.conn->transport, &run));
 }
 
+/* A chunk that is all body may be a device's, and its receive is then likely to be one's too. */
+static void make_room_to_keep(struct comp_flow *flow, const struct comp_tail *tail)
+{
+	struct comp_rx_stream *in = &flow->in;
+
+	if (!tail->len && !in->chunk.checked && comp_proto_of(flow)->caps & FI_HMEM)
+		in->staging =
+			comp_staging_get_spare_slot(flow->peer.peers->staging, in->chunk.plain_len);
+	in->stored = malloc(sizeof(*in->stored) + (in->staging ? 0 : in->chunk.len));
+}
+
+static char *room_of(struct comp_rx_stream *in)
+{
+	return in->staging ? in->staging->bytes : in->stored->bytes;
+}
+
 /* op is NULL if nobody wants the chunk, or not yet. */
 static void gather(struct comp_flow *flow, struct comp_op *op, const struct comp_tail *tail,
 		   bool to_keep)
@@ -299,7 +315,7 @@ static void gather(struct comp_flow *flow, struct comp_op *op, const struct comp
 	char *bytes;
 
 	if (to_keep)
-		in->stored = malloc(sizeof(*in->stored) + in->chunk.len);
+		make_room_to_keep(flow, tail);
 	else if (op)
 		in->staging = staging_for(op, tail);
 	else
@@ -308,7 +324,7 @@ static void gather(struct comp_flow *flow, struct comp_op *op, const struct comp
 		comp_peer_fail(&flow->peer, FI_ENOMEM, "there is no memory for its data");
 		return;
 	}
-	bytes = memcpy(to_keep ? in->stored->bytes : in->staging->bytes, tail->hdr + 1, tail->len);
+	bytes = memcpy(room_of(in), tail->hdr + 1, tail->len);
 	if (!tail->body_len) {
 		deliver(flow, bytes);
 		clear(flow);
@@ -316,7 +332,7 @@ static void gather(struct comp_flow *flow, struct comp_op *op, const struct comp
 	}
 	in->rx.iov[0] = (struct iovec){ bytes + tail->len, tail->body_len };
 	in->rx.count = 1;
-	in->rx.mr = to_keep ? NULL : in->staging->mr;
+	in->rx.mr = in->staging ? in->staging->mr : NULL;
 	comp_packet_fetch(&flow->peer, &in->rx);
 }
 
@@ -342,7 +358,7 @@ void comp_chunks_fetched(struct comp_flow *flow, int error)
 	if (op)
 		fetched_direct(op, &in->chunk, error);
 	else if (!error)
-		deliver(flow, in->stored ? in->stored->bytes : in->staging->bytes);
+		deliver(flow, room_of(in));
 	else if (error == FI_ECONNRESET)
 		abandon(flow);
 	else

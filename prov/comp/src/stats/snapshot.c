@@ -121,8 +121,7 @@ static json_t *describe_peers(const struct comp_details *details)
 	const struct comp_peer_counters *peer;
 	json_t *peers = json_object();
 
-	STAILQ_FOREACH(peer, &details->peers, entry)
-	{
+	STAILQ_FOREACH(peer, &details->peers, entry) {
 		char address[COMP_NAME_TEXT_MAX] = "connected peers";
 
 		if (!peer->plain)
@@ -142,8 +141,7 @@ static json_t *describe_network(const struct comp_details *details,
 	const struct comp_peer_counters *peer;
 	uint64_t plain = 0, wire = 0;
 
-	STAILQ_FOREACH(peer, &details->peers, entry)
-	{
+	STAILQ_FOREACH(peer, &details->peers, entry) {
 		if (comp_host_keeps(interfaces, details->identity.name.bytes, peer->name.bytes))
 			continue;
 		plain += peer->plain;

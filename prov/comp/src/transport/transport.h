@@ -63,6 +63,7 @@ struct comp_tx {
 	struct iovec payload;
 	struct fid_mr *mr; /* of the payload, from reg() */
 	bool apart;	   /* all of the payload is to be a body, so that neither CPU copies it */
+	bool gathered;	   /* the NIC is to take the payload from device memory into the packet */
 	bool more;	   /* FI_MORE */
 };
 
@@ -194,6 +195,7 @@ struct comp_transport {
 	size_t conn_count;
 	size_t rdma_max;	     /* the longest write or read */
 	size_t inline_max;	     /* the longest write that its work request holds */
+	size_t gather_min;	     /* the shortest packet that can be gathered; 0 if none can */
 	int fds[COMP_TRANSPORT_FDS]; /* -1 for none */
 };
 

@@ -42,6 +42,26 @@ static void cpu_copies_nothing(void)
 	CHECK_EQ(copies_seen(), 0);
 }
 
+static void cpu_copies_nothing_of_an_unexpected_message(void)
+{
+	struct node *node = counted_node();
+	struct buffer buffer = job.rank ? buffer_new(DEVICE, 1, NULL, MIB)
+					: buffer_of_data(DEVICE, 2, MIB, job.arg | 1);
+
+	if (job.rank == 0) {
+		send_buffer(node, &buffer, TAG);
+		AWAIT(buffer.ptr);
+	}
+	flush_to_receiver(node);
+	if (job.rank == 1) {
+		recv_buffer(node, &buffer, TAG);
+		AWAIT(buffer.ptr);
+	}
+	clock_resume();
+	BUFFER_VERIFY(&buffer, job.arg | 1);
+	CHECK_EQ(copies_seen(), 0);
+}
+
 /* A host's packet is filled before its body begins. This also shows that copies are seen. */
 static void cpu_copies_only_the_lead_of_a_hosts_chunk(void)
 {
@@ -209,6 +229,8 @@ int main(int argc, char **argv)
 		CASE_ARG(cpu_copies_nothing, 0, .codec = "none"),
 		CASE_ARG(cpu_copies_nothing, 0, .codec = "lz4"),
 		CASE_ARG(cpu_copies_nothing, 0, .codec = "auto"),
+		CASE_ARG(cpu_copies_nothing_of_an_unexpected_message, 0, .codec = "pack"),
+		CASE_ARG(cpu_copies_nothing_of_an_unexpected_message, NOISE, .codec = "auto"),
 		CASE(cpu_copies_only_the_lead_of_a_hosts_chunk, .codec = "none"),
 		CASE(launches_take_batches),
 		CASE(idle_poll_calls_no_driver, .codec = "pack"),

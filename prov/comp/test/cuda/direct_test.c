@@ -216,7 +216,8 @@ static void any_message_arrives(void)
 	lower->fail_device_pin = PICK(0, 0, 300);
 	begin(NULL, NULL);
 	for (int i = 0; i < 6; i++) {
-		size_t len = PICK(1, SMALL, INJECT_MAX, INJECT_MAX + 1, MEDIUM, MEDIUM, CHUNKS);
+		size_t len =
+			PICK(1, SMALL, 1000, INJECT_MAX, INJECT_MAX + 1, MEDIUM, MEDIUM, CHUNKS);
 		const void *bytes = below(2) ? some_payload() : (const void *)ramp;
 		struct spot *ends[2];
 
@@ -242,6 +243,29 @@ static void raw_data_goes_directly(void)
 	carry_ramp(DEVICE, DEVICE, LARGE);
 	check(lower->direct == INJECT_MAX + 1 + CHUNKS + LARGE);
 	check(!standin->bytes_copied && !standin->launches && !copies_seen());
+}
+
+/* What verbs would put inline must not go so. */
+static void small_message_leaves_directly(void)
+{
+	begin("auto", NULL);
+	carry_ramp(DEVICE, DEVICE, SMALL);
+	check(!lower->gathered);
+	carry_ramp(DEVICE, DEVICE, 1000);
+	carry_ramp(DEVICE, HOST, INJECT_MAX);
+	check(lower->gathered == 1000 + INJECT_MAX && !standin->bytes_copied);
+}
+
+static void unexpected_message_is_not_copied(void)
+{
+	struct spot *source, *target;
+
+	begin(below(2) ? "pack" : "none", NULL);
+	source = spot_new(0, DEVICE, ramp, MIB / 2);
+	target = spot_new(1, DEVICE, NULL, MIB / 2);
+	check(!post_send(source, 1) && !await(source));
+	check(!post_recv(target) && !await(target));
+	check(holds(target, ramp) && !copies_seen());
 }
 
 /* The only copies clear the gates of new lanes. */
@@ -498,6 +522,8 @@ static void transfers_fail_with_their_connection(void)
 static const struct CMUnitTest trials[] = {
 	DIRECT(any_message_arrives, 12),
 	DIRECT(raw_data_goes_directly, 1),
+	DIRECT(small_message_leaves_directly, 1),
+	DIRECT(unexpected_message_is_not_copied, 4),
 	DIRECT(coded_chunks_stay_on_the_device, 1),
 	DIRECT(chunk_that_does_not_shrink_stays_too, 1),
 	DIRECT(cpu_fetches_a_chunk_from_a_full_device, 1),

@@ -44,6 +44,7 @@ struct faulty {
 	size_t polls;	    /* reads of a CQ so far */
 	size_t device_pins; /* registrations of device memory so far */
 	size_t direct;	    /* bytes read from device memory into device memory so far */
+	size_t gathered;    /* bytes sent from device memory so far */
 	size_t requests;    /* sends, writes and reads so far */
 	size_t writes;	    /* of those */
 	size_t inlined;	    /* of those */

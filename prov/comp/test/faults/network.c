@@ -30,7 +30,7 @@ struct transfer {
 	void *context;
 	struct iovec iov[IOV_LIMIT];
 	size_t count, len;
-	struct region *region;
+	struct region *region, *second; /* of the first two buffers */
 	uint64_t addr, key;
 	struct segment *segment; /* that a send has begun to write */
 	char *held;		 /* the bytes of a send that has been reported already */
@@ -79,6 +79,8 @@ static void finish(struct cq *cq, struct transfer_list *list, struct transfer *t
 		report(cq, transfer, error);
 	if (transfer->region)
 		transfer->region->users--;
+	if (transfer->second)
+		transfer->second->users--;
 	faulty_free(transfer->held);
 	faulty_free(transfer->inlined);
 	faulty_free(transfer);
@@ -251,6 +253,8 @@ static bool nic_send(struct endpoint *ep, struct transfer *send)
 		return false;
 	faulty_require(send->len <= recv->len, "no receive is too short");
 	copy(send, 0, recv->iov->iov_base, send->len);
+	if (send->second && send->second->view != send->second->base)
+		faulty.gathered += send->iov[1].iov_len;
 	finish_recv(to->cq, posted, send->len);
 	if (injects(faulty.sever))
 		endpoint_sever(ep);
@@ -346,7 +350,7 @@ static ssize_t post(struct fid_ep *fid, struct transfer model, const struct iove
 	bool inlined = ep->domain->pins && !model.region && model.flags & (FI_SEND | FI_WRITE);
 	struct transfer *transfer;
 
-	faulty_require(model.count <= (as_verbs ? 1 : IOV_LIMIT), "iov_limit");
+	faulty_require(model.count <= (as_verbs ? VERBS_IOV_LIMIT : IOV_LIMIT), "iov_limit");
 	faulty_require(model.flags & FI_RECV || ep->state >= UP, "only a connection sends");
 	for (size_t i = 0; i < model.count; i++) {
 		model.iov[i] = iov[i];
@@ -355,8 +359,15 @@ static ssize_t post(struct fid_ep *fid, struct transfer model, const struct iove
 	faulty_require(!inlined || model.len <= INJECT_SIZE, "inject_size");
 	faulty_require(
 		!ep->domain->pins || inlined ||
-			covers(model.region, model.flags, (uintptr_t)iov->iov_base, model.len),
+			covers(model.region, model.flags, (uintptr_t)iov->iov_base, iov->iov_len),
 		"every buffer is registered");
+	if (as_verbs && model.count > 1) {
+		faulty_require(covers(model.second, model.flags, (uintptr_t)iov[1].iov_base,
+				      iov[1].iov_len),
+			       "every buffer is registered");
+		faulty_require(model.len > INJECT_SIZE, "the CPU is not to copy from a device");
+		model.iov[1].iov_base = view_of(model.second, (uintptr_t)iov[1].iov_base);
+	}
 	if (as_verbs ? list == &ep->outgoing && refuses(ep, &model) : ep->state == DOWN)
 		return -FI_EAGAIN;
 	if (model.region)
@@ -371,6 +382,8 @@ static ssize_t post(struct fid_ep *fid, struct transfer model, const struct iove
 	faulty.inlined += inlined;
 	if (model.region)
 		model.region->users++;
+	if (model.second)
+		model.second->users++;
 	TAILQ_INSERT_TAIL(list, transfer, entry);
 	if (ep->state == DOWN)
 		finish(ep->cq, list, transfer, FI_ECANCELED);
@@ -404,7 +417,8 @@ static ssize_t ep_sendv(struct fid_ep *ep, const struct iovec *iov, void **desc,
 		    (struct transfer){ .flags = FI_SEND,
 				       .context = context,
 				       .count = count,
-				       .region = desc ? *desc : NULL },
+				       .region = desc ? desc[0] : NULL,
+				       .second = desc && count > 1 ? desc[1] : NULL },
 		    iov);
 }
 

@@ -16,6 +16,7 @@
 #define CM_DATA_MAX 56
 /* Of verbs. */
 #define INJECT_SIZE 256
+#define VERBS_IOV_LIMIT 2
 #define MR_NOCACHE (1ULL << 60)
 #define REMOTE_ACCESS_ERROR 10
 

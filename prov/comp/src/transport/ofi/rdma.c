@@ -208,6 +208,15 @@ static int post_inline(struct rdma_conn *conn, struct comp_tx *tx)
 	return 0;
 }
 
+static int send_gathered(struct rdma_conn *conn, struct bounce *bounce, const struct comp_tx *tx)
+{
+	struct iovec parts[] = { { &bounce->prefix, sizeof(bounce->prefix) + tx->head_len },
+				 tx->payload };
+	void *descs[] = { fi_mr_desc(bounce->mr), fi_mr_desc(tx->mr) };
+
+	return (int)fi_sendv(conn->base.ep, parts, descs, 2, 0, &bounce->wr);
+}
+
 /* tx may be NULL, to send releases alone. */
 static int post_send(struct rdma_conn *conn, struct comp_tx *tx)
 {
@@ -223,16 +232,19 @@ static int post_send(struct rdma_conn *conn, struct comp_tx *tx)
 	bounce->tx = tx;
 	if (tx)
 		memcpy(bounce->bytes, tx->head, tx->head_len);
-	if (lead) {
+	if (lead && !tx->gathered) {
 		memcpy(bounce->bytes + tx->head_len, tx->payload.iov_base, lead);
-	} else if (tx && tx->payload.iov_len) {
+	} else if (!lead && tx && tx->payload.iov_len) {
 		bounce->prefix.body_len = tx->payload.iov_len;
 		bounce->prefix.addr = (uintptr_t)tx->payload.iov_base;
 		bounce->prefix.key = fi_mr_key(tx->mr);
 		bounce->tx = NULL;
 	}
-	ret = (int)ofi_send(&conn->base, &bounce->prefix, sizeof(bounce->prefix) + len,
-			    fi_mr_desc(bounce->mr), tx && tx->more, &bounce->wr);
+	if (tx && tx->gathered)
+		ret = send_gathered(conn, bounce, tx);
+	else
+		ret = (int)ofi_send(&conn->base, &bounce->prefix, sizeof(bounce->prefix) + len,
+				    fi_mr_desc(bounce->mr), tx && tx->more, &bounce->wr);
 	if (ret) {
 		put_bounce(rdma_of(conn->base.ofi), bounce);
 		return ret;
@@ -631,6 +643,9 @@ static int rdma_open(struct ofi *ofi)
 	attr.size = RX_COUNT;
 	ofi->transport.rdma_max = ofi->lower->info->ep_attr->max_msg_size;
 	ofi->transport.inline_max = ofi->lower->info->tx_attr->inject_size;
+	/* verbs goes by the first descriptor, and has the CPU copy all of a short request. */
+	if (ofi->lower->info->tx_attr->iov_limit > 1)
+		ofi->transport.gather_min = ofi->transport.inline_max + 1;
 	rdma->rx = calloc(1, sizeof(*rdma->rx));
 	if (!rdma->rx || comp_hash_init(&rdma->conns))
 		return -FI_ENOMEM;

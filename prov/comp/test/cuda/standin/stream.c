@@ -163,8 +163,7 @@ static bool is_behind_another(CUcontext context, const struct operation *op)
 	CUstream stream;
 
 	LIST_FOREACH(stream, &context->streams, link) {
-		STAILQ_FOREACH(other, &stream->operations, link)
-		{
+		STAILQ_FOREACH(other, &stream->operations, link) {
 			if (other->number < op->number && (!other->kernel || other->blocks_left))
 				return true;
 		}
@@ -252,8 +251,7 @@ static bool all_has_begun(CUstream stream)
 {
 	const struct operation *op;
 
-	STAILQ_FOREACH(op, &stream->operations, link)
-	{
+	STAILQ_FOREACH(op, &stream->operations, link) {
 		if (op->age < SETTLE_TICKS)
 			return false;
 	}
