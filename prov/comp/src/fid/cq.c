@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/hot.h"
+#include "fid/btl_ofi.h"
 #include "fid/progress.h"
 #include "fid/unsupported.h"
 
@@ -27,12 +28,12 @@ static struct comp_cq *cq_of(struct fid_cq *fid)
 	return container_of(fid, struct comp_cq, fid);
 }
 
-static ssize_t read_locked(struct comp_cq *cq, char *buf, size_t count, fi_addr_t *sources)
+ssize_t comp_cq_take(struct comp_cq *cq, void *entries, size_t count, fi_addr_t *sources)
 {
 	struct comp_completion *done;
+	char *buf = entries;
 	size_t n = 0;
 
-	comp_progress(cq->domain);
 	while ((done = comp_queue_front(&cq->queue)) && !done->error && n < count) {
 		if (cq->entry_size == sizeof(done->entry))
 			memcpy(buf + n * sizeof(done->entry), &done->entry, sizeof(done->entry));
@@ -48,6 +49,13 @@ static ssize_t read_locked(struct comp_cq *cq, char *buf, size_t count, fi_addr_
 	if (done)
 		return -FI_EAVAIL;
 	return cq->queue.overrun ? -FI_EOVERRUN : -FI_EAGAIN;
+}
+
+static ssize_t read_locked(struct comp_cq *cq, void *buf, size_t count, fi_addr_t *sources)
+{
+	comp_progress(cq->domain);
+	return cq->btl.reads ? comp_btl_take(cq, buf, count, sources)
+			     : comp_cq_take(cq, buf, count, sources);
 }
 
 /*

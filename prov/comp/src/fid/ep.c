@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "fid/btl_ofi.h"
 #include "fid/choice.h"
 #include "fid/cntr.h"
 #include "fid/info.h"
@@ -300,12 +301,8 @@ int comp_ep_open(struct fid_domain *domain_fid, struct fi_info *info, struct fid
 	ep->domain = domain;
 	ep->tx_op_flags = info->tx_attr ? info->tx_attr->op_flags : 0;
 	ep->rx_op_flags = info->rx_attr ? info->rx_attr->op_flags : 0;
-	/*
-	 * btl ofi sets this default for the sake of its puts. Acknowledging its sends too doubles
-	 * the packets, and deadlocks Open MPI 4.1 where osc pt2pt sends from within a wait.
-	 */
 	if (comp_mpi_is_btl_ofi(__builtin_return_address(0)))
-		ep->not_for_sends = FI_DELIVERY_COMPLETE;
+		comp_btl_adapt(ep);
 	ep->source.fid = &ep->fid.fid;
 	ep->base.proto.caps = info->caps;
 	ep->base.proto.settings = settings;

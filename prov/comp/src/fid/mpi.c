@@ -138,6 +138,15 @@ static void *storage_in_btl_ofi(const struct opal *opal, const char *name)
 	return storage;
 }
 
+bool comp_mpi_btl_reads_after_each_send(void)
+{
+	struct opal opal;
+	const int *threshold =
+		find_opal(&opal) ? storage_in_btl_ofi(&opal, "progress_threshold") : NULL;
+
+	return threshold && !*threshold;
+}
+
 /*
  * Every btl with RDMA has this parameter but btl ofi, which registers its own before it knows that
  * it will have RDMA. It is the only way to keep 4.1's osc rdma off one btl and not off the others.

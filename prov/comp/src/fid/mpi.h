@@ -16,6 +16,8 @@ struct comp_mpi_network {
 bool comp_mpi_network_read(struct comp_mpi_network *network);
 /* Whether the code at this address is that of Open MPI's btl ofi. */
 bool comp_mpi_is_btl_ofi(const void *code);
+/* Whether btl_ofi_progress_threshold is 0. */
+bool comp_mpi_btl_reads_after_each_send(void);
 /* Makes Open MPI heed btl_ofi_latency. It must come before btl ofi opens a device. */
 void comp_mpi_register_latency(void);
 

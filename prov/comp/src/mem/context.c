@@ -282,7 +282,7 @@ int comp_device_of(const void *ptr, struct comp_device **device)
 }
 
 /* Copies go through pinned memory, because the driver may serialise those from pageable memory. */
-int comp_bounce_read(struct comp_device *device, void *host, CUdeviceptr src, size_t len)
+static int bounce_read(struct comp_device *device, void *host, CUdeviceptr src, size_t len)
 {
 	for (size_t done = 0; done < len; done += COMP_BOUNCE_SIZE) {
 		size_t part = MIN(len - done, COMP_BOUNCE_SIZE);
@@ -298,7 +298,7 @@ int comp_bounce_read(struct comp_device *device, void *host, CUdeviceptr src, si
 	return 0;
 }
 
-int comp_bounce_write(struct comp_device *device, CUdeviceptr dst, const void *host, size_t len)
+static int bounce_write(struct comp_device *device, CUdeviceptr dst, const void *host, size_t len)
 {
 	int ret = 0;
 
@@ -324,7 +324,7 @@ int comp_device_read(struct comp_device *device, void *host, const void *src, si
 	ret = comp_device_enter(device);
 	if (ret)
 		return ret;
-	ret = comp_bounce_read(device, host, (CUdeviceptr)src, len);
+	ret = bounce_read(device, host, (CUdeviceptr)src, len);
 	comp_device_leave(device);
 	return ret;
 }
@@ -338,7 +338,7 @@ int comp_device_write(struct comp_device *device, void *dst, const void *host, s
 	ret = comp_device_enter(device);
 	if (ret)
 		return ret;
-	ret = comp_bounce_write(device, (CUdeviceptr)dst, host, len);
+	ret = bounce_write(device, (CUdeviceptr)dst, host, len);
 	comp_device_leave(device);
 	return ret;
 }

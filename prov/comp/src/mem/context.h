@@ -176,8 +176,6 @@ void comp_device_leave(struct comp_device *device);
 
 /* The calls below are made between those two. */
 int comp_stream_create(CUstream *stream);
-int comp_bounce_read(struct comp_device *device, void *host, CUdeviceptr src, size_t len);
-int comp_bounce_write(struct comp_device *device, CUdeviceptr dst, const void *host, size_t len);
 
 /* Whether the kernels are loaded. Starts loading them if the moment is good. */
 bool comp_kernels_ready(struct comp_device *device);

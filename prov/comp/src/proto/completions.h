@@ -47,10 +47,16 @@ static inline void comp_queue_push(struct comp_queue *queue, struct comp_complet
 		comp_bell_ring(&queue->bell);
 }
 
+/* place is from head up to tail. */
+static inline struct comp_completion *comp_queue_at(struct comp_queue *queue, size_t place)
+{
+	return &queue->ring[place & (queue->size - 1)];
+}
+
 /* NULL if the queue is empty. */
 static inline struct comp_completion *comp_queue_front(struct comp_queue *queue)
 {
-	return queue->head == queue->tail ? NULL : &queue->ring[queue->head & (queue->size - 1)];
+	return queue->head == queue->tail ? NULL : comp_queue_at(queue, queue->head);
 }
 
 static inline void comp_queue_pop(struct comp_queue *queue)

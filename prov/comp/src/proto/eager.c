@@ -26,7 +26,6 @@ static COMP_APART struct comp_packet *gather(struct comp_flow *flow, uint64_t fl
 	packet->tx.payload = (struct iovec){ source->segments->base, source->len };
 	packet->tx.mr = mr;
 	packet->tx.gathered = true;
-	flow->peer.peers->counters->totals.tx_direct_bytes += source->len;
 	return packet;
 }
 

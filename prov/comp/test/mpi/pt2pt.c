@@ -310,6 +310,34 @@ static void test_datatypes(void)
 	}
 }
 
+/* Open MPI 4.1 loses its place in such a type if a fragment overtakes another. */
+static void test_fragments(void)
+{
+	const int rows = 4, pairs = rows * 512;
+	double *data = leader ? values(1, 3 * pairs) : poisoned(3 * sizeof(*data) * pairs);
+	MPI_Datatype pair, row;
+
+	MPI_Type_vector(2, 1, 2, MPI_DOUBLE, &pair);
+	MPI_Type_contiguous(pairs / rows, pair, &row);
+	MPI_Type_commit(&row);
+	for (int round = 0; round < 20; round++) {
+		if (leader) {
+			MPI_Send(data, rows, row, partner, TAG, WORLD);
+			continue;
+		}
+		/* Every other message waits for its receive. */
+		if (round % 2)
+			MPI_Probe(partner, TAG, WORLD, MPI_STATUS_IGNORE);
+		MPI_Recv(data, rows, row, partner, TAG, WORLD, MPI_STATUS_IGNORE);
+		for (int i = 0; i < 3 * pairs; i++)
+			CHECK(i % 3 == 1 ? is_poisoned(&data[i], sizeof(*data))
+					 : data[i] == value(1, i));
+		memset(data, POISON, 3 * sizeof(*data) * pairs);
+	}
+	MPI_Type_free(&row);
+	MPI_Type_free(&pair);
+}
+
 /* Everyone sends to rank 0, long and short in turn; each sender's messages keep their order. */
 static void test_any_source(void)
 {
@@ -352,19 +380,12 @@ static void test_unexpected(void)
 }
 
 const struct test pt2pt_tests[] = {
-	{ "sizes", test_sizes },
-	{ "stream", test_stream },
-	{ "exchange", test_exchange },
-	{ "ssend", test_ssend },
-	{ "probe", test_probe },
-	{ "mprobe", test_mprobe },
-	{ "cancel", test_cancel },
-	{ "cancel-send", test_cancel_send },
-	{ "subarray", test_subarray },
-	{ "bsend-init", test_bsend_init },
-	{ "truncate", test_truncate },
-	{ "datatypes", test_datatypes },
-	{ "any-source", test_any_source },
-	{ "unexpected", test_unexpected },
-	{ NULL, NULL },
+	{ "sizes", test_sizes },	   { "stream", test_stream },
+	{ "exchange", test_exchange },	   { "ssend", test_ssend },
+	{ "probe", test_probe },	   { "mprobe", test_mprobe },
+	{ "cancel", test_cancel },	   { "cancel-send", test_cancel_send },
+	{ "subarray", test_subarray },	   { "bsend-init", test_bsend_init },
+	{ "truncate", test_truncate },	   { "datatypes", test_datatypes },
+	{ "fragments", test_fragments },   { "any-source", test_any_source },
+	{ "unexpected", test_unexpected }, { NULL, NULL },
 };

@@ -37,7 +37,7 @@ static void set_state(struct ofi_conn *conn, enum ofi_state state)
 	conn->state = state;
 }
 
-int ofi_conn_open_ep(struct ofi_conn *conn, struct fi_info *entry)
+static int open_ep(struct ofi_conn *conn, struct fi_info *entry)
 {
 	struct ofi *ofi = conn->ofi;
 	struct fid_ep *ep;
@@ -63,7 +63,7 @@ int comp_ofi_conn_open(struct comp_transport *transport, struct fi_info *entry, 
 		       struct comp_conn **out)
 {
 	struct ofi_conn *conn = ofi_conn_new(ofi_of(transport));
-	int ret = conn ? ofi_conn_open_ep(conn, entry) : -FI_ENOMEM;
+	int ret = conn ? open_ep(conn, entry) : -FI_ENOMEM;
 
 	if (ret) {
 		if (conn)
@@ -149,7 +149,7 @@ static void conn_accept(struct comp_conn *base, const void *data, size_t len)
 	int ret;
 
 	entry.handle = conn->handle;
-	ret = conn->ep ? 0 : ofi_conn_open_ep(conn, &entry);
+	ret = conn->ep ? 0 : open_ep(conn, &entry);
 	if (!ret) {
 		join(conn, OFI_ACCEPTING, data, len);
 		return;

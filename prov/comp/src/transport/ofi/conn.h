@@ -108,7 +108,6 @@ void ofi_explain_pinning(const struct ofi *ofi, int ret);
 
 /* NULL when out of memory. */
 struct ofi_conn *ofi_conn_new(struct ofi *ofi);
-int ofi_conn_open_ep(struct ofi_conn *conn, struct fi_info *entry);
 void ofi_conn_up(struct ofi_conn *conn, const void *data, size_t len);
 /* error is a positive FI_E* code. */
 void ofi_conn_end(struct ofi_conn *conn, int error);
