@@ -11,12 +11,16 @@ void comp_habits_init(struct comp_habits *habits)
 				      .threads = 1 };
 }
 
-/* A transport may take its time in a later poll than the one that it is given the bytes in. */
+/*
+ * A transport may take its time in a later poll than the one that it is given the bytes in, and an
+ * arrival is known before its poll has ended. So a sample ends with a time, and spans a run each
+ * way. Otherwise every other one is empty, and the rest pass for outliers.
+ */
 void comp_habits_note_work(struct comp_habits *habits, size_t len, int64_t time)
 {
 	habits->work_len += len;
 	habits->work_time += time;
-	if (habits->work_len < RAW_RUN)
+	if (!time || habits->work_len < 2 * RAW_RUN)
 		return;
 	comp_average_add(&habits->transport, (double)habits->work_len, (double)habits->work_time);
 	habits->work_len = 0;

@@ -460,6 +460,21 @@ static double pace_when_late(struct world *world, int64_t working, int64_t away)
 	return comp_meter_pace(&world->meter);
 }
 
+/* In an exchange the send takes its time at once, and the arrival's comes after its bytes. */
+static void transport_cost_of_an_exchange_is_kept(void **state)
+{
+	const size_t len = COMP_MB(1);
+	struct comp_habits habits;
+
+	comp_habits_init(&habits);
+	for (int step = 0; step < 100; step++) {
+		comp_habits_note_work(&habits, len, (int64_t)(0.4 * (double)len));
+		comp_habits_note_work(&habits, len, 0);
+		comp_habits_note_work(&habits, 0, (int64_t)(0.2 * (double)len));
+	}
+	assert_in_range(100 * habits.transport.pace, 28, 32);
+}
+
 static void meter_counts_a_busy_receiver_but_not_an_absent_one(void **state)
 {
 	struct world world = world_with(GBIT(10), 0);
@@ -504,6 +519,7 @@ int main(void)
 		cmocka_unit_test(core_that_also_receives_is_the_limit_sooner),
 		cmocka_unit_test(bad_figure_for_pack_is_corrected),
 		cmocka_unit_test(data_is_not_sampled_where_no_ratio_would_pay),
+		cmocka_unit_test(transport_cost_of_an_exchange_is_kept),
 		cmocka_unit_test(meter_counts_a_busy_receiver_but_not_an_absent_one),
 		cmocka_unit_test(meter_survives_a_stall),
 	};
