@@ -72,6 +72,17 @@ void comp_eq_post(struct comp_eq_source *source, const struct comp_eq_news *news
 	pthread_mutex_unlock(&source->eq->lock);
 }
 
+void comp_eq_catch_up(struct comp_eq *eq)
+{
+	struct comp_eq_domain *link;
+
+	LIST_FOREACH(link, &eq->domains, entry) {
+		comp_lock(link->domain);
+		comp_progress(link->domain);
+		comp_unlock(link->domain);
+	}
+}
+
 /* Returns whether the listeners' descriptors will announce their next events, if asked to check. */
 static bool poll_sources(struct comp_eq *eq, bool check)
 {

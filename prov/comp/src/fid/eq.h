@@ -54,5 +54,7 @@ int comp_eq_attach(struct comp_eq *eq, struct comp_eq_source *source);
 void comp_eq_detach(struct comp_eq_source *source);
 
 void comp_eq_post(struct comp_eq_source *source, const struct comp_eq_news *news);
+/* For a listener's poll: posts what has happened to the queue's endpoints so far. */
+void comp_eq_catch_up(struct comp_eq *eq);
 
 #endif /* COMP_EQ_H */

@@ -110,7 +110,11 @@ static void take_requests(struct comp_eq_source *source)
 	struct comp_cm_event event;
 
 	while (comp_cm_poll(source->cm, &event)) {
-		if (!event.request || offer(pep, &event))
+		if (!event.request)
+			continue;
+		/* A client may ask again once it is connected, and FI_CONNECTED must come first. */
+		comp_eq_catch_up(source->eq);
+		if (offer(pep, &event))
 			continue;
 		fi_reject(pep->listener.pep, event.request->handle, NULL, 0);
 		fi_freeinfo(event.request);

@@ -56,6 +56,41 @@ static void connection_data_travels_both_ways(void)
 	ring_exchange(node, LARGE);
 }
 
+/* Over verbs both events reach a server that makes no call, by different queues below. */
+static void connected_comes_before_the_next_request(void)
+{
+	struct cm_event event;
+	struct fid_ep *second;
+	struct node *node;
+
+	if (!strstr(job.provider, "verbs"))
+		skip_case("it needs verbs");
+	node = node_listen(NULL);
+	if (job.rank == 1) {
+		node_endpoint(node, NULL);
+		OK(fi_connect(node->ep, node->name[0], NULL, 0));
+		expect(node, FI_CONNECTED, &node->ep->fid);
+		OK(fi_endpoint(node->domain, node->info, &second, NULL));
+		OK(fi_ep_bind(second, &node->eq->fid, 0));
+		OK(fi_ep_bind(second, &node->cq->fid, FI_TRANSMIT | FI_RECV));
+		OK(fi_connect(second, node->name[0], NULL, 0));
+		progress_for(0.3);
+		notify(0);
+		CHECK_EQ(await_cm(node).err, FI_ECONNREFUSED);
+		OK(fi_close(&second->fid));
+		return;
+	}
+	event = expect(node, FI_CONNREQ, &node->pep->fid);
+	node_endpoint(node, event.info);
+	fi_freeinfo(event.info);
+	OK(fi_accept(node->ep, NULL, 0));
+	await_notice_stalled(1);
+	expect(node, FI_CONNECTED, &node->ep->fid);
+	event = expect(node, FI_CONNREQ, &node->pep->fid);
+	OK(fi_reject(node->pep, event.info->handle, NULL, 0));
+	fi_freeinfo(event.info);
+}
+
 static void expect_refusal(struct node *node, size_t len)
 {
 	struct cm_event event = await_cm(node);
@@ -193,6 +228,7 @@ static void peer_learns_of_the_end(void)
 static const struct test_case cases[] = {
 	CASE(connection_data_travels_both_ways),
 	CASE(reject_carries_data, .ranks = 3),
+	CASE(connected_comes_before_the_next_request),
 	CASE(traffic_starts_at_once),
 	CASE(ends_know_each_other, .connected = true),
 	CASE(blocking_event_wait),
