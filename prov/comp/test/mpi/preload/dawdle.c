@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Preloaded: a process rests after each short write to a socket, so its next poll has the answer. */
+/* Preloaded: a rest after each short write to a socket lets the next poll find the answer. */
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
