@@ -49,11 +49,24 @@ static bool has_endings(const struct comp_monitor *monitor)
 	return false;
 }
 
-/* The pins stay, since the NIC would break the connection over an access that is under way. */
+/* A holder that has not been told would go on writing to the old pages, so the NIC must refuse. */
+static void unpin_unended(struct comp_monitor *monitor)
+{
+	for (struct comp_monitored *pages = LIST_FIRST(&monitor->ranges), *next; pages;
+	     pages = next) {
+		struct comp_region *region = container_of(pages, struct comp_region, pages);
+
+		next = LIST_NEXT(pages, entry);
+		if (region->endings)
+			comp_region_unpin(region);
+	}
+}
+
+/* Other pins stay, since the NIC would break the connection over an access that is under way. */
 void comp_mr_pages_changed(struct comp_monitor *monitor)
 {
 	struct comp_domain *domain = container_of(monitor, struct comp_domain, core.monitor);
-	int64_t deadline = comp_now() + COMP_MONITOR_HOLD;
+	int64_t deadline = comp_now() + COMP_MONITOR_HOLD / 2;
 	struct comp_monitored *pages;
 
 	comp_lock(domain);
@@ -61,6 +74,7 @@ void comp_mr_pages_changed(struct comp_monitor *monitor)
 		end_leases(container_of(pages, struct comp_mr, region.pages));
 	while (has_endings(monitor) && comp_time_left(deadline))
 		make_progress(domain);
+	unpin_unended(monitor);
 	comp_unlock(domain);
 	COMP_INFO("pages have changed under an open region, so RMA to this domain goes in packets");
 }

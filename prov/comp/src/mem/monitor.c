@@ -5,7 +5,6 @@
 #include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <link.h>
 #include <linux/userfaultfd.h>
 #include <poll.h>
 #include <string.h>
@@ -137,22 +136,6 @@ static void start(struct comp_monitor *monitor)
 	release(monitor);
 }
 
-/* The first object is the executable. Returns 1 if it holds the range, and otherwise 2. */
-static int search_executable(struct dl_phdr_info *object, size_t size, void *arg)
-{
-	const struct iovec *memory = arg;
-
-	for (size_t i = 0; i < object->dlpi_phnum; i++) {
-		const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
-		size_t offset = (uintptr_t)memory->iov_base - object->dlpi_addr - segment->p_vaddr;
-
-		if (segment->p_type == PT_LOAD && offset < segment->p_memsz &&
-		    memory->iov_len <= segment->p_memsz - offset)
-			return 1;
-	}
-	return 2;
-}
-
 /* No page is ever protected, so the mode brings the events and no faults. */
 static bool subscribe(struct comp_monitor *monitor, const struct comp_monitored *range)
 {
@@ -165,7 +148,6 @@ static bool subscribe(struct comp_monitor *monitor, const struct comp_monitored 
 	       !ioctl(monitor->events_fd, UFFDIO_REGISTER, &request);
 }
 
-/* userfaultfd takes no mapping of a file, but a program's static variables stay where they are. */
 bool comp_monitor_add(struct comp_monitor *monitor, struct comp_monitored *range,
 		      struct iovec memory)
 {
@@ -175,7 +157,7 @@ bool comp_monitor_add(struct comp_monitor *monitor, struct comp_monitored *range
 	range->start = (uintptr_t)memory.iov_base / page * page;
 	range->end = roundup((uintptr_t)memory.iov_base + memory.iov_len, page);
 	if (!subscribe(monitor, range))
-		return dl_iterate_phdr(search_executable, &memory) == 1;
+		return false;
 	range->monitor = monitor;
 	LIST_INSERT_HEAD(&monitor->ranges, range, entry);
 	monitor->count++;

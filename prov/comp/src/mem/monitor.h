@@ -18,7 +18,7 @@
 
 #include "base/clock.h"
 
-/* The longest that the program's call is held. */
+/* The longest that the program's call is held. The owner has to finish well within it. */
 #define COMP_MONITOR_HOLD COMP_SECOND
 
 struct comp_monitored {

@@ -27,6 +27,7 @@ struct comp_grant {
 	struct comp_region *region; /* NULL if there is no lease */
 	uint32_t ticket;
 	struct comp_place ended;
+	bool attended; /* the progress thread stands in for the NIC */
 };
 
 struct ending {
@@ -157,14 +158,33 @@ static void take_answer(struct comp_held *held, const struct comp_lease *answer)
 				      .rights = answer->rights };
 }
 
-static void forget(struct comp_grant *grant)
+static void forget(struct comp_flow *flow, struct comp_grant *grant)
 {
+	struct comp_proto *proto = comp_proto_of(flow);
+
 	if (grant->region)
 		grant->region->leases--;
-	grant->region = NULL;
+	if (grant->attended)
+		proto->attend(proto, false);
+	*grant = (struct comp_grant){ 0 };
 }
 
-/* The application has not said that its memory is allocated, so a sparse region stays unpinned. */
+/*
+ * The application has not said that its memory is allocated, so a region that is sparse or cannot
+ * be monitored stays unpinned. Its target may still compute, as it could with RDMA.
+ */
+static void open_to_passive_access(struct comp_flow *flow, struct comp_grant *grant)
+{
+	struct comp_proto *proto = comp_proto_of(flow);
+	struct comp_region *region = grant->region;
+
+	comp_region_pin_monitored(region, transport_of(flow), proto->monitor,
+				  proto->settings.max_memory);
+	grant->attended = !region->memory.device && !(comp_region_rights(region) & COMP_RIGHT_RDMA);
+	if (grant->attended)
+		proto->attend(proto, true);
+}
+
 static void grant(struct comp_flow *flow, const struct comp_lease *request)
 {
 	struct comp_proto *proto = comp_proto_of(flow);
@@ -176,15 +196,15 @@ static void grant(struct comp_flow *flow, const struct comp_lease *request)
 	if (!flow->grants)
 		flow->grants = calloc(COMP_LEASES, sizeof(*flow->grants));
 	if (flow->grants)
-		forget(&flow->grants[request->slot]);
+		forget(flow, &flow->grants[request->slot]);
 	if (flow->grants && region) {
-		if (proto->settings.native_rma)
-			comp_region_pin_monitored(region, transport_of(flow), proto->monitor,
-						  proto->settings.max_memory);
-		flow->grants[request->slot] = (struct comp_grant){
-			region, request->ticket, { request->addr, request->rdma_key }
-		};
+		flow->grants[request->slot] =
+			(struct comp_grant){ .region = region,
+					     .ticket = request->ticket,
+					     .ended = { request->addr, request->rdma_key } };
 		region->leases++;
+		if (proto->settings.native_rma && transport_of(flow)->ops->rdma)
+			open_to_passive_access(flow, &flow->grants[request->slot]);
 		answer.rights = comp_region_rights(region);
 		answer.origin = region->origin;
 		answer.len = region->memory.len;
@@ -251,7 +271,7 @@ static void end_in(struct comp_flow *flow, const struct comp_region *region)
 				   (struct comp_lease){ .key = region->node.key,
 							.ticket = grant->ticket,
 							.slot = slot });
-		forget(grant);
+		forget(flow, grant);
 	}
 }
 
@@ -268,7 +288,7 @@ void comp_leases_end(struct comp_proto *proto, struct comp_region *region)
 void comp_leases_reset(struct comp_flow *flow)
 {
 	for (size_t slot = 0; flow->grants && slot < COMP_LEASES; slot++)
-		forget(&flow->grants[slot]);
+		forget(flow, &flow->grants[slot]);
 	if (flow->held && flow->held->pin)
 		fi_close(&flow->held->pin->fid);
 	free(flow->grants);

@@ -13,6 +13,8 @@
 
 #define KEY 5
 #define REGION_SIZE (4 * MIB)
+/* A whole number of pages, whatever their size. */
+#define CHANGING_SIZE (64 * KIB)
 
 enum {
 	NO_MODES,
@@ -142,6 +144,17 @@ static void target_leaves_during_a_coded_write(void)
 }
 
 /* A connection that the NIC has broken raises an alarm at each end. */
+static void expect_service(struct node *node, bool broke)
+{
+	barrier();
+	if (job.rank == 0)
+		AWAIT(start_send(node, 1, SMALL, 1, 1));
+	else
+		finish_recv(start_recv(node, SMALL, 1), SMALL, 1);
+	if (broke)
+		AWAIT_ERR(NULL, FI_ECONNRESET);
+}
+
 static void expect_refusal(struct node *node, struct fi_rma_iov at, bool breaks)
 {
 	if (job.rank == 0) {
@@ -150,13 +163,7 @@ static void expect_refusal(struct node *node, struct fi_rma_iov at, bool breaks)
 		post_write(node, out, at.len, at.addr, at.key, 0);
 		AWAIT_ERR(out, FI_EACCES);
 	}
-	barrier();
-	if (job.rank == 0)
-		AWAIT(start_send(node, 1, SMALL, 1, 1));
-	else
-		finish_recv(start_recv(node, SMALL, 1), SMALL, 1);
-	if (breaks)
-		AWAIT_ERR(NULL, FI_ECONNRESET);
+	expect_service(node, breaks);
 }
 
 /* verbs' cache would give a key that covers the larger region, allows writes and outlives both. */
@@ -239,7 +246,7 @@ static void change_pages(uint8_t *pages, size_t len, enum change change)
 		map_at(pages, len);
 }
 
-/* Both call it. The second read finishes while the target makes no call, so it is by RDMA. */
+/* Both call it. The second read finishes while the target makes no call. */
 static void take_native_lease(struct node *node, struct fi_rma_iov region)
 {
 	if (job.rank == 0)
@@ -256,11 +263,11 @@ static void take_native_lease(struct node *node, struct fi_rma_iov region)
 }
 
 /* A region that shared the pages has been closed before, which must not end the monitoring. */
-static void follow_change(enum change change)
+static void follow_change(uint8_t *pages, enum change change)
 {
-	const size_t len = 64 * KIB;
+	const size_t len = CHANGING_SIZE;
 	struct node *node = open_with((struct node_opts){ 0 });
-	uint8_t *pages = map_at(NULL, len), *in = buf_new(len), *out = data_new(len, NOISE | 2);
+	uint8_t *in = buf_new(len), *out = data_new(len, NOISE | 2);
 	struct fid_mr *mr = NULL, *sharer = NULL;
 	struct fi_rma_iov region = expose(node, pages, len, REMOTE_ACCESS, &mr);
 
@@ -292,17 +299,17 @@ static void follow_change(enum change change)
 
 static void region_follows_a_new_mapping(void)
 {
-	follow_change(MAP_OVER);
+	follow_change(map_at(NULL, CHANGING_SIZE), MAP_OVER);
 }
 
 static void region_follows_discarded_pages(void)
 {
-	follow_change(DISCARD);
+	follow_change(map_at(NULL, CHANGING_SIZE), DISCARD);
 }
 
 static void region_stays_when_its_pages_move(void)
 {
-	follow_change(MOVE_AWAY);
+	follow_change(map_at(NULL, CHANGING_SIZE), MOVE_AWAY);
 }
 
 /* free() gives the pages back while it holds malloc's lock. */
@@ -322,16 +329,40 @@ static void memory_is_freed_before_its_region(void)
 	ring_exchange(node, MEDIUM);
 }
 
-/* Its page is a mapping of the executable's file. */
-static void static_variable_is_reached_by_rdma(void)
+/* They are a mapping of the executable's file, which userfaultfd does not monitor. */
+static void region_follows_static_pages(void)
 {
-	static uint64_t word = 1;
-	struct node *node = open_with((struct node_opts){ 0 });
-	struct fid_mr *mr = NULL;
+	static uint8_t data[2 * CHANGING_SIZE] = { 1 };
 
-	take_native_lease(node, expose(node, &word, sizeof(word), REMOTE_ACCESS, &mr));
-	if (mr)
-		OK(fi_close(&mr->fid));
+	follow_change(data + -(uintptr_t)data % CHANGING_SIZE, MAP_OVER);
+}
+
+/* The holder's receive queue is full, so the end of its lease waits behind the target's sends. */
+static void stale_lease_loses_no_write(void)
+{
+	const size_t len = CHANGING_SIZE, flood = 400;
+	struct node *node = open_with((struct node_opts){ 0 });
+	uint8_t *pages = map_at(NULL, len), *out = data_new(SMALL, 2);
+	struct fid_mr *mr = NULL;
+	struct fi_rma_iov region = expose(node, pages, len, REMOTE_ACCESS, &mr);
+
+	take_native_lease(node, region);
+	if (mr) {
+		node_adopt(node, &mr->fid);
+		await_notice(0);
+		for (size_t i = 0; i < flood; i++)
+			post_send(node, out, SMALL, 1, 0);
+		change_pages(pages, len, MAP_OVER);
+		notify(0);
+		for (size_t i = 0; i < flood; i++)
+			await_any(out);
+	} else {
+		notify(1);
+		await_notice_stalled(1);
+		post_write(node, out, SMALL, region.addr, region.key, FI_DELIVERY_COMPLETE);
+		AWAIT_ERR(out, FI_EACCES);
+	}
+	expect_service(node, true);
 }
 
 static struct fid_cntr *remote_accesses;
@@ -426,8 +457,9 @@ static const struct test_case cases[] = {
 	AUTO(region_follows_a_new_mapping),
 	AUTO(region_follows_discarded_pages),
 	AUTO(region_stays_when_its_pages_move),
+	AUTO(region_follows_static_pages),
+	AUTO(stale_lease_loses_no_write),
 	AUTO(memory_is_freed_before_its_region),
-	AUTO(static_variable_is_reached_by_rdma),
 	BOTH_MODES(target_gets_data_and_counts, .codec = "none"),
 	CASE(low_limit_is_named, .ranks = 1),
 	CASE_ARG(region_past_the_limit_still_works, VERBS_MODES, .codec = "none"),
