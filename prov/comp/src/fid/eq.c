@@ -72,22 +72,32 @@ void comp_eq_post(struct comp_eq_source *source, const struct comp_eq_news *news
 	pthread_mutex_unlock(&source->eq->lock);
 }
 
-void comp_eq_catch_up(struct comp_eq *eq)
+/* Returns whether each has a thread that watches it, which takes over at once if asked to. */
+static bool poll_domains(struct comp_eq *eq, bool hand_over)
 {
 	struct comp_eq_domain *link;
+	bool watched = true;
 
 	LIST_FOREACH(link, &eq->domains, entry) {
 		comp_lock(link->domain);
 		comp_progress(link->domain);
+		if (hand_over)
+			comp_progress_hand_over(link->domain);
+		watched = watched && link->watched;
 		comp_unlock(link->domain);
 	}
+	return watched;
+}
+
+void comp_eq_catch_up(struct comp_eq *eq)
+{
+	poll_domains(eq, false);
 }
 
 /* Returns whether the listeners' descriptors will announce their next events, if asked to check. */
 static bool poll_sources(struct comp_eq *eq, bool check)
 {
 	struct comp_eq_source *listener;
-	struct comp_eq_domain *link;
 	bool quiet = check;
 
 	pthread_mutex_lock(&eq->sources_lock);
@@ -95,14 +105,7 @@ static bool poll_sources(struct comp_eq *eq, bool check)
 		listener->poll(listener);
 		quiet = quiet && comp_cm_may_sleep(listener->cm);
 	}
-	LIST_FOREACH(link, &eq->domains, entry) {
-		comp_lock(link->domain);
-		comp_progress(link->domain);
-		if (check)
-			comp_progress_hand_over(link->domain);
-		quiet = quiet && link->watched;
-		comp_unlock(link->domain);
-	}
+	quiet = poll_domains(eq, check) && quiet;
 	pthread_mutex_unlock(&eq->sources_lock);
 	return quiet;
 }
