@@ -1,107 +1,16 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/*
- * Golden packets of wire version 2, good and bad. If one of them has to change, so does
- * COMP_WIRE_VERSION. A header reads: type, confirms, flags (2) and credit (4).
- */
+/* Golden packets of each protocol, both ways. */
 #include <malloc.h>
 #include <rdma/fi_atomic.h>
 #include <rdma/fi_rma.h>
 #include <rdma/fi_tagged.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
-#include <unistd.h>
 #include <xxhash.h>
 
-#include "script.h"
+#include "golden.h"
 #include "trials.h"
-
-#define PEER 1
-#define TAG 0x0102030405060708
-#define KEY 9
-#define SEAL_LEN 16
-
-#define VERSION "63 6f 6d 70  02 00  "
-/* No connection has been lost, and this one has the serial 1. */
-#define FIRST "00*12  01 00 00 00"
-#define PLENTY "00 00 40 00  "
-/* The features, the credit and the id. It takes packets of 16 KiB + 256 over tcp. */
-#define HELLO_OF(features, credit, id) \
-	"00 41 00 00  " VERSION features "  " credit "02 00 00 00  " id
-#define HELLO HELLO_OF("00 00", PLENTY, "77*8  " FIRST)
-#define COMPS_HELLO(features, lost) VERSION features "  " PLENTY "01 00 00 00  ..*8  " lost
-#define REFUSAL(features) VERSION features "  00*4  01 00 00 00  ..*8  00*16"
-
-#define TAG_BYTES "08 07 06 05 04 03 02 01  "
-#define EAGER "02 00 01 00 00*4  00*8  " TAG_BYTES "00*8  "
-/* The id, the tag, no CQ data, the size, the prefix, and no address or key. */
-#define RTS(id, size, prefix) id "  " TAG_BYTES "00*8  " size "  " prefix "  00*16  "
-/* The id, no CQ data and one range. */
-#define ACCESS(id, datatype, op) id "  00*8  01 " datatype " " op " 00*5  "
-#define RANGE(addr, len) addr " 00*7  " len " 00*7  09 00*7  "
-/* The key, the ticket 1 and the slot 0. */
-#define LEASE(rights) "09 00*7  01 00 00 00  00 00  " rights " 00  "
-#define RAW(len) len " 00 00 00  00*12  "
-/* 32 times 'a', as an LZ4 block. */
-#define LZ4_BLOCK "1f 61 01 00 07 50 61*5"
-
-static char buf[40000];
-
-static void open_with(const char *checksum, const char *max_memory)
-{
-	/* Fresh memory is then full of junk, which shows if any padding is left unwritten. */
-	mallopt(M_PERTURB, 0x5a);
-	memset(buf, 0, sizeof(buf));
-	script_begin((struct settings){ "none", "auto", max_memory, .checksum = checksum });
-}
-
-static void begin_with(const char *hello)
-{
-	open_with("0", "32M");
-	script_connect(hello);
-	expect_message(over_verbs ? "01 00 00 00  " COMPS_HELLO("00 00", FIRST)
-				  : "00 81 00 00  " COMPS_HELLO("00 00", FIRST));
-}
-
-static void begin(void)
-{
-	begin_with(HELLO);
-}
-
-static void post_receive(size_t len)
-{
-	check(!fi_trecv(nodes[0].ep, buf, len, NULL, PEER, TAG, 0, buf));
-}
-
-static void post_send(size_t len)
-{
-	memset(buf, 'a', len);
-	check(!fi_tsend(nodes[0].ep, buf, len, NULL, PEER, TAG, buf));
-}
-
-static void expect_done(int error)
-{
-	struct fi_cq_err_entry entry = next_completion();
-
-	check(entry.op_context == buf && entry.err == error);
-}
-
-static void expect_alarm(int error)
-{
-	struct fi_cq_err_entry entry = next_completion();
-
-	check(!entry.op_context && entry.flags == FI_RECV && entry.err == error);
-}
-
-static struct fid_mr *register_buf(size_t len)
-{
-	struct fid_mr *mr;
-
-	check(!fi_mr_reg(nodes[0].domain, buf, len, FI_REMOTE_READ | FI_REMOTE_WRITE, 0, KEY, 0,
-			 &mr, NULL));
-	return mr;
-}
 
 static void messages_out(void)
 {
@@ -112,7 +21,7 @@ static void messages_out(void)
 	expect("02 00 03 00 00*4  ..*8  " TAG_BYTES "dd 00*7  61 62 63");
 	expect_done(0);
 
-	post_send(4100);
+	send_buf(4100);
 	expect("03 00 01 00 00*4  " RTS("id", "04 10 00*6", "04 10 00*6") "04 10 00*14  61*4100");
 	expect_done(0);
 
@@ -128,7 +37,7 @@ static void messages_out(void)
 static void sender_without_credit(void)
 {
 	begin_with(HELLO_OF("00 00", "00*4  ", "77*8  " FIRST));
-	post_send(5);
+	send_buf(5);
 	expect("03 00 01 04 00*4  " RTS("id", "05 00*7", "00*8") RAW("00"));
 	expect_no_completion();
 	say("04 01 00 00 00*4  id  03 00*7");
@@ -149,7 +58,7 @@ static void messages_in(void)
 	struct fi_cq_err_entry entry;
 
 	begin();
-	post_receive(100);
+	receive_buf(100);
 	say("02 00 03 00 00*4  00*8  " TAG_BYTES "dd 00*7  61 62 63");
 	entry = next_completion();
 	check(!entry.err && entry.len == 3 && entry.data == 0xdd && !strcmp(buf, "abc"));
@@ -157,13 +66,13 @@ static void messages_in(void)
 	say("01 00 00 01 00*4");
 	expect("01 02 00 02  c3 00 00 00");
 
-	post_receive(100);
+	receive_buf(100);
 	say("03 00 01 08 00*4  " RTS("05 00*7", "20 00*7",
 				     "20 00*7") "20 00 00 00  02 00*11  " LZ4_BLOCK);
 	check(next_completion().len == 32 && strspn(buf, "a") == 32);
 
 	/* Five bytes with an acknowledgement, of which one is aboard. */
-	post_receive(100);
+	receive_buf(100);
 	say("03 00 05 00 00*4  " RTS("06 00*7", "05 00*7", "01 00*7") RAW("01") "76");
 	expect("04 02 00 00  a1 01 00 00  06 00*7  05 00*7");
 	say("05 00 00 00 00*4  06 00*7  " RAW("04") "77 78 79 7a");
@@ -171,7 +80,7 @@ static void messages_in(void)
 	check(next_completion().len == 5 && !memcmp(buf, "vwxyz", 5));
 
 	/* A short receive asks for less, and the sender cannot make the chunk. */
-	post_receive(16);
+	receive_buf(16);
 	say("03 00 01 00 00*4  " RTS("07 00*7", "40 00*7", "00*8") RAW("00"));
 	expect("04 01 00 00 00*4  07 00*7  10 00*7");
 	say("05 00 00 00 00*4  07 00*7  00*4  00 02 00*10");
@@ -182,13 +91,13 @@ static void messages_in(void)
 static void bodies_are_pushed(void)
 {
 	begin();
-	post_send(20000);
+	send_buf(20000);
 	expect_message("78 0d 00*6  03 00 01 00 00*4 ..*8  " RTS(
 		"id", "20 4e 00*6", "20 4e 00*6") "20 4e 00*14  61*16552");
 	expect_message("61*3448");
 	expect_done(0);
 
-	post_receive(100);
+	receive_buf(100);
 	say_message("00*12288");
 	say_message("03 00*7  03 00 01 00 00*12  " RTS("01 00*7", "05 00*7", "05 00*7")
 			    RAW("05") "76 77");
@@ -206,7 +115,7 @@ static void bodies_are_pulled(void)
 	const uint8_t *message;
 
 	begin();
-	post_send(20000);
+	send_buf(20000);
 	message =
 		expect_message("00 41 00 00  00*4  20 4e 00*6  ..*16  03 00 01 00 00*4 ..*8  " RTS(
 			"id", "20 4e 00*6", "20 4e 00*6") "20 4e 00*14");
@@ -218,7 +127,7 @@ static void bodies_are_pulled(void)
 
 	/* With no credit, the whole message is offered. */
 	begin_with(HELLO_OF("00 00", "00*4  ", "77*8  " FIRST));
-	post_send(20000);
+	send_buf(20000);
 	message = expect_message("00 41 00 00  00*28  03 00 81 00 00*4 ..*8  id  " TAG_BYTES
 				 "00*8  20 4e 00*6  00*8  ..*16  " RAW("00"));
 	check(!memcmp(message + 32 + 56, &(void *){ buf }, sizeof(void *)));
@@ -282,7 +191,7 @@ static void exchange_by_reads_runs_both_ways_at_once(void)
 
 	begin();
 	mr = register_buf(0x2000);
-	post_receive(1);
+	receive_buf(1);
 	world_listener = read_back;
 	say_ahead("01 00*7");
 	say_ahead(EAGER "00");
@@ -360,61 +269,6 @@ static void notice_and_attention_in(void)
 	expect_silence();
 }
 
-/* comp's own request stays unanswered meanwhile. */
-static void cross_with(const char *hello)
-{
-	void (*poll)(void);
-
-	open_with("0", "32M");
-	script_answer(HELLO, false);
-	post_send(1);
-	poll = world_guest.poll;
-	world_guest.poll = NULL;
-	script_connect(hello);
-	world_guest.poll = poll;
-	expect_message("..*4  " COMPS_HELLO("00 00", FIRST));
-}
-
-static void the_higher_id_wins_a_crossing(void)
-{
-	cross_with(HELLO_OF("00 00", PLENTY, "01 00*7  " FIRST));
-	expect_message(REFUSAL("02 00"));
-	expect("02 00 01 00 00*4  ..*8  " TAG_BYTES "00*8  61");
-	check(links[0].ended && !links[1].ended);
-	world_close();
-
-	cross_with(HELLO_OF("00 00", PLENTY, "ff*8  " FIRST));
-	expect_message("..*4  " COMPS_HELLO("00 00", "00*12  02 00 00 00"));
-	expect("02 00 01 00 00*4  ..*8  " TAG_BYTES "00*8  61");
-	check(!links[0].ended && links[1].ended);
-}
-
-static void hello_names_a_broken_connection(void)
-{
-	begin();
-	post_receive(1);
-	say("01 00*7");
-	lower_sever(PORT_OF(0));
-	expect_no_completion();
-	script_answer(HELLO, false);
-	post_send(1);
-	expect_message("..*4  " COMPS_HELLO("00 00", "77*8  01 00 00 00  02 00 00 00"));
-	expect_alarm(FI_ECONNRESET);
-	expect_done(0);
-	world_close();
-
-	/* The same from a peer, though comp has never seen a packet of it. */
-	open_with("0", "32M");
-	script_connect(HELLO);
-	expect_message("..*4  " VERSION "00 00  " PLENTY "01 00 00 00  id  " FIRST);
-	script_connect(HELLO_OF("00 00", PLENTY, "77*8  66*8  01 00 00 00  02 00 00 00"));
-	expect_no_completion();
-	check(!links[0].ended);
-	script_connect(HELLO_OF("00 00", PLENTY, "77*8  id  01 00 00 00  03 00 00 00"));
-	expect_alarm(FI_ECONNRESET);
-	check(links[0].ended && !links[1].ended && !links[2].ended);
-}
-
 static struct {
 	uint32_t timestamp;
 	uint16_t received, speed;
@@ -459,236 +313,9 @@ static void feedback_gives_the_speed(void)
 	/* 125 MB/s, in units of 4. */
 	check((feedback.speed & 0x3fff) >= 28 && (feedback.speed & 0x3fff) <= 34);
 	check(feedback.received == 8 * 32768 / 4096 && !feedback.timestamp);
-	post_send(8000);
+	send_buf(8000);
 	world_settle();
 	check(feedback.timestamp);
-}
-
-/* Seals the first len bytes, and then changes the byte at an offset unless that is negative. */
-static void say_sealed(uint8_t *packet, uint32_t len, size_t rest, int damage_at)
-{
-	memcpy(packet, &(uint32_t){ 0xff }, 4);
-	memcpy(packet + 4, &len, 4);
-	memcpy(packet + 8, &(uint64_t){ XXH3_64bits(packet + SEAL_LEN, len) }, 8);
-	if (damage_at >= 0)
-		packet[damage_at] ^= 0xff;
-	puppet_send_packet(links, packet, SEAL_LEN + len + rest);
-}
-
-static void checksums_out(void)
-{
-	const uint8_t *packet;
-
-	open_with("1", "32M");
-	script_connect(HELLO);
-	expect_message("..*4  " COMPS_HELLO("01 00", FIRST));
-	post_send(1);
-	packet =
-		expect_message("00*8  ff 00 00 00  29 00 00 00  ..*8  02 00 01 00 00*20  " TAG_BYTES
-			       "00*8  61") +
-		8;
-	check(!memcmp(packet + 8, &(uint64_t){ XXH3_64bits(packet + SEAL_LEN, 41) }, 8));
-	post_send(5000);
-	packet = expect_message("00*8  ff 00 00 00  58 00 00 00  ..*8  03 00 01 00 00*4 ..*8  " RTS(
-			 "id", "88 13 00*6",
-			 "88 13 00*6") "88 13 00 00  00 01 00 00  ..*8  61*5000") +
-		 8;
-	check(!memcmp(packet + 8, &(uint64_t){ XXH3_64bits(packet + SEAL_LEN, 88) }, 8));
-	check(!memcmp(packet + SEAL_LEN + 80, &(uint64_t){ XXH3_64bits(buf, 5000) }, 8));
-}
-
-static void chunk_with_a_wrong_sum(void)
-{
-	uint8_t packet[SEAL_LEN + SCRIPT_MAX], *head = packet + SEAL_LEN;
-	size_t len = script_compose(
-		"03 00 01 08 00*12  " RTS("05 00*7", "20 00*7",
-					  "20 00*7") "20 00 00 00  02 01 00*10  " LZ4_BLOCK,
-		head);
-
-	begin_with(HELLO_OF("01 00", PLENTY, "77*8  " FIRST));
-	memset(buf, 'a', 32);
-	for (int wrong = 1; wrong >= 0; wrong--) {
-		memcpy(head + 80,
-		       &(uint64_t){ XXH3_64bits("aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa", 32) + wrong },
-		       8);
-		post_receive(100);
-		say_sealed(packet, 88, len - 88, -1);
-		expect_done(wrong ? FI_ECRC : 0);
-	}
-}
-
-static void every_sealed_byte_is_checked(void)
-{
-	uint8_t packet[SEAL_LEN + SCRIPT_MAX];
-
-	for (int at = -1; at < SEAL_LEN + 41; at++) {
-		size_t len = script_compose("02 00 01 00 00*20  " TAG_BYTES "00*8  62",
-					    packet + SEAL_LEN);
-
-		begin_with(HELLO_OF("01 00", PLENTY, "77*8  " FIRST));
-		post_receive(100);
-		say_sealed(packet, len, 0, at);
-		if (at < 0)
-			expect_done(0);
-		else
-			expect_alarm(FI_ECRC);
-		expect_no_completion();
-		check(links[0].ended == (at >= 0));
-		world_close();
-	}
-}
-
-static void check_malformed(void (*speak)(const char *text), const char *text, const char *next)
-{
-	struct fid_mr *mr;
-
-	begin();
-	mr = register_buf(8);
-	check(!fi_recv(nodes[0].ep, buf, 100, NULL, PEER, buf));
-	speak(text);
-	if (next) {
-		expect_no_completion();
-		speak(next);
-	}
-	if (!links[0].ended)
-		fprintf(stderr, "taken: %s\n", text);
-	check(links[0].ended && !buf[0]);
-	expect_alarm(FI_EIO);
-	expect_no_completion();
-	check(!fi_close(&mr->fid));
-	world_close();
-}
-
-#define BAD_RTS(size, prefix) "03 00 01 00 00*4  " RTS("00*8", size, prefix)
-
-static void malformed_packets(void)
-{
-	static const char *const packets[][2] = {
-		{ "7f 00*7" },
-		{ "00 01 00*6" },
-		{ "01 00 00" },
-		{ "02 00 00 00 00*4  00*23" },
-		{ EAGER "61*4097" },
-		/* More aboard than the prefix, more prefix than message, and a false length. */
-		{ BAD_RTS("09 00*7", "01 00*7") RAW("02") "61 61" },
-		{ BAD_RTS("01 00*7", "02 00*7") RAW("01") "61" },
-		{ BAD_RTS("09 00*7", "09 00*7") RAW("09") "61" },
-		/* An unknown codec, a chunk that has grown, and one that decodes to 1 MiB. */
-		{ BAD_RTS("09 00*7", "09 00*7") "09 00 00 00  7f 00*11  61" },
-		{ BAD_RTS("01 00*7", "01 00*7") "01 00 00 00  02 00*11  10 61" },
-		{ BAD_RTS("00 00 10 00*5", "00 00 10 00*5") "00 00 10 00  02 00*11  61" },
-		{ BAD_RTS("ff*8", "00*8") RAW("00") },
-		/* A prefix must be finished before the next message, and not be passed. */
-		{ BAD_RTS("09 00*7", "02 00*7") RAW("01") "61", EAGER },
-		{ BAD_RTS("09 00*7", "02 00*7") RAW("01") "61",
-		  "05 00*7  00*8  " RAW("02") "61 61" },
-		{ "06 00*7  00*8  ff*8" },
-		{ "07 00*7  00*16  05 00*7  00*120  " RAW("00") },
-		{ "07 00*7  " ACCESS("00*8", "00", "00") RANGE("00", "01") RAW("02") "61 61" },
-		{ "08 00*7  " ACCESS("00*8", "00", "00") },
-		{ "09 00*7  " ACCESS("00*8", "ff", "02") RANGE("00", "01") "61" },
-		{ "09 00*7  " ACCESS("00*8", "01", "02") RANGE("00", "08") "61" },
-		/* An EXPORT from another node, an EXPORTED prefix, and a COPIED with no OFFER. */
-		{ "0a 00*7  00*96" },
-		{ "03 00 01 80 00*4  " RTS("00*8", "09 00*7", "01 00*7") RAW("01") "61" },
-		{ "07 00*7  " ACCESS("00*8", "00", "00") RANGE("00", "01") RAW("00"),
-		  "0c 00*7  00*16" },
-		{ "0d 00*7  " ACCESS("00*8", "00", "00") },
-		/* A slot that does not exist, and answers that nobody asked for. */
-		{ "0e 00*7  09 00*7  01 00 00 00  20 00  00*34" },
-		{ "0e 00 20 00 00*4  " LEASE("03") "00*32" },
-		{ "0f 00 20 00 00*4" },
-	};
-
-	for (size_t i = 0; i < COUNT(packets); i++)
-		check_malformed(say, packets[i][0], packets[i][1]);
-}
-
-static void malformed_bodies(void)
-{
-	static const char *const messages[][2] = {
-		{ "00*8" },
-		{ "01 00*7  01 00*15" },
-		{ "01 00 40 00*5  05 00*15  00*8  01 00 40 00  00*12" },
-		{ "02 00*7  05 00*15  00*8  " RAW("02"), "61" },
-		{ "02 00*7  05 00*15  00*8  " RAW("02"), "61*3" },
-	};
-
-	for (size_t i = 0; i < COUNT(messages); i++)
-		check_malformed(say_message, messages[i][0], messages[i][1]);
-}
-
-/* Of 4M, the first peer gets 512 KiB. */
-static void credit_cannot_be_overspent(void)
-{
-	for (int over = 0; over < 2; over++) {
-		open_with("0", "4M");
-		script_connect(HELLO);
-		expect_message("..*4  " VERSION "00 00  00 00 08 00  ..*28");
-		for (size_t i = 0; i < 127; i++)
-			say(EAGER "61*3904");
-		say(over ? EAGER "61*3905" : EAGER "61*3904");
-		check(links[0].ended == over);
-		if (over)
-			expect_alarm(FI_EIO);
-		expect_no_completion();
-		world_close();
-	}
-	check_malformed(say, BAD_RTS("00 00 40 00*5", "41 ff 3f 00*5") RAW("01") "61", NULL);
-}
-
-static int log_end, real_stderr;
-
-static void capture_stderr(void)
-{
-	int ends[2];
-
-	real_stderr = dup(STDERR_FILENO);
-	check(!pipe(ends) && dup2(ends[1], STDERR_FILENO) >= 0 && !close(ends[1]));
-	log_end = ends[0];
-}
-
-static void expect_complaint(const char *words)
-{
-	char said[256] = "";
-
-	world_settle();
-	check(dup2(real_stderr, STDERR_FILENO) >= 0 && !close(real_stderr));
-	check(read(log_end, said, sizeof(said) - 1) > 0 && strstr(said, words) && !close(log_end));
-}
-
-/* It may come as a request, an acceptance or, with no prefix, a rejection. */
-static void check_refused(const char *hello, const char *words)
-{
-	open_with("0", "32M");
-	capture_stderr();
-	script_connect(hello);
-	expect_complaint(words);
-	expect_message(REFUSAL("00 00"));
-	check(links[0].ended);
-	world_close();
-
-	for (int rejects = 0; rejects < 2; rejects++) {
-		open_with("0", "32M");
-		script_answer(rejects ? hello + strlen("00*4") : hello, rejects);
-		capture_stderr();
-		post_send(1);
-		expect_complaint(words);
-		expect_message("..*4  " COMPS_HELLO("00 00", FIRST));
-		expect_silence();
-		expect_done(FI_ECONNREFUSED);
-		world_close();
-	}
-}
-
-static void peer_without_comp(void)
-{
-	check_refused("00*4  68 65 6c 6c 6f*20", "does not use comp");
-}
-
-static void peer_of_another_version(void)
-{
-	check_refused("00*4  63 6f 6d 70  03 00  00*38", "another wire version");
 }
 
 static uint64_t wire_hash;
@@ -742,17 +369,7 @@ static const struct CMUnitTest trials[] = {
 	TRIAL_OVER("tcp", quiet_writes_out, 1),
 	TRIAL_OVER("tcp", leases_in, 1),
 	TRIAL_OVER("verbs", notice_and_attention_in, 1),
-	TRIAL(the_higher_id_wins_a_crossing, 1),
-	TRIAL(hello_names_a_broken_connection, 1),
 	TRIAL_OVER("tcp", feedback_gives_the_speed, 1),
-	TRIAL_OVER("tcp", checksums_out, 1),
-	TRIAL(chunk_with_a_wrong_sum, 1),
-	TRIAL(every_sealed_byte_is_checked, 1),
-	TRIAL(malformed_packets, 1),
-	TRIAL_OVER("tcp", malformed_bodies, 1),
-	TRIAL(credit_cannot_be_overspent, 1),
-	TRIAL(peer_without_comp, 1),
-	TRIAL(peer_of_another_version, 1),
 	TRIAL_OVER("tcp", coded_chunks_carry_no_stale_memory, 8),
 };
 
