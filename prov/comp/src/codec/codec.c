@@ -43,6 +43,11 @@ void comp_codec_state_set_level(struct comp_codec_state *state, int zstd_level)
 	state->strong = NULL;
 }
 
+void comp_codec_state_set_still(struct comp_codec_state *state, bool still)
+{
+	state->source_is_still = still;
+}
+
 void comp_codec_state_free(struct comp_codec_state *state)
 {
 	if (!state)
@@ -58,6 +63,8 @@ void comp_codec_state_free(struct comp_codec_state *state)
 
 const void *codec_snapshot(struct comp_codec_state *state, const void *src, size_t len)
 {
+	if (state->source_is_still && len <= COMP_CHUNK_MAX)
+		return src;
 	if (!state->snapshot)
 		state->snapshot = aligned_alloc(CACHE_LINE, COMP_CHUNK_MAX);
 	if (!state->snapshot || len > COMP_CHUNK_MAX)

@@ -3,6 +3,7 @@
 #ifndef COMP_CODEC_H
 #define COMP_CODEC_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 /* The most plain bytes that one call may carry. */
@@ -50,6 +51,8 @@ const struct comp_codec *comp_codec_by_id(unsigned int id);
 struct comp_codec_state *comp_codec_state_new(int zstd_level);
 void comp_codec_state_free(struct comp_codec_state *state);
 void comp_codec_state_set_level(struct comp_codec_state *state, int zstd_level);
+/* While this is set, no source changes during its encoding, so none is copied first. */
+void comp_codec_state_set_still(struct comp_codec_state *state, bool still);
 
 /* The length that pack would give, judged from a sample of about 2 KiB. */
 size_t comp_pack_estimate(const void *src, size_t len);

@@ -12,6 +12,7 @@
 struct comp_codec_state {
 	struct pack_work pack;
 	int zstd_level;
+	bool source_is_still;
 	/* The rest is allocated on first use, since most jobs only ever run pack. */
 	void *lz4_encoder;
 	ZSTD_CCtx *zstd_encoder;
@@ -22,7 +23,7 @@ struct comp_codec_state {
 };
 
 /*
- * A copy of a chunk that holds still until the next call, for an encoder that reads a byte more
+ * The chunk or a copy, which holds still until the next call, for an encoder that reads a byte more
  * than once. NULL if len is more than a chunk, or when out of memory.
  */
 const void *codec_snapshot(struct comp_codec_state *state, const void *src, size_t len);

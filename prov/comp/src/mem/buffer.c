@@ -53,6 +53,18 @@ bool comp_buffer_is_on_host(const struct comp_buffer *buffer)
 	return true;
 }
 
+struct comp_device *comp_buffer_device(const struct comp_buffer *buffer, size_t offset, size_t len)
+{
+	for (size_t end = MIN(offset + len, buffer->len); offset < end;) {
+		struct comp_segment piece = comp_buffer_at(buffer, offset);
+
+		if (piece.device)
+			return piece.device;
+		offset += piece.len;
+	}
+	return NULL;
+}
+
 size_t comp_buffer_iov(const struct comp_buffer *buffer, size_t offset, size_t len,
 		       struct iovec *iov)
 {
@@ -66,10 +78,14 @@ size_t comp_buffer_iov(const struct comp_buffer *buffer, size_t offset, size_t l
 	return count;
 }
 
-/* A NIC copies sooner than the driver does, and needs no stream that a kernel could be in. */
+/*
+ * A NIC copies sooner than the driver does, and needs no stream that a kernel could be in. But it
+ * goes through a bounce buffer, which the driver does not need for a slot.
+ */
 static int copy_device(const struct comp_segment *piece, char *host, bool out)
 {
-	int ret = piece->p2p ? piece->p2p->copy(piece, host, out) : -FI_EOPNOTSUPP;
+	bool by_nic = piece->p2p && !comp_slots_hold(piece->device, host);
+	int ret = by_nic ? piece->p2p->copy(piece, host, out) : -FI_EOPNOTSUPP;
 
 	if (!ret || piece->device == &comp_device_opaque)
 		return ret;

@@ -40,6 +40,8 @@ int comp_buffer_init(struct comp_buffer *buffer, const struct iovec *iov, size_t
 struct comp_segment comp_buffer_at(const struct comp_buffer *buffer, size_t offset);
 
 bool comp_buffer_is_on_host(const struct comp_buffer *buffer);
+/* The first that holds any of a range, which may pass the end. NULL if there is none. */
+struct comp_device *comp_buffer_device(const struct comp_buffer *buffer, size_t offset, size_t len);
 /* Describes a range within the buffer, in COMP_IOV_MAX entries at most. Returns their count. */
 size_t comp_buffer_iov(const struct comp_buffer *buffer, size_t offset, size_t len,
 		       struct iovec *iov);

@@ -134,6 +134,7 @@ static int device_open(CUcontext context, struct comp_device **out)
 	device->codec_state = comp_codec_state_new(codec_zstd_level);
 	if (!device->codec_state)
 		goto free_device;
+	comp_codec_state_set_still(device->codec_state, true);
 	ret = context_push(context, &callers_mode);
 	if (ret)
 		goto free_state;
@@ -281,16 +282,27 @@ int comp_device_of(const void *ptr, struct comp_device **device)
 	return ret;
 }
 
+static int read_now(struct comp_device *device, void *pinned, CUdeviceptr src, size_t len)
+{
+	int ret = COMP_CUDA(cuMemcpyDtoHAsync, pinned, src, len, device->direct);
+
+	return ret ? ret : COMP_CUDA(cuStreamSynchronize, device->direct);
+}
+
+static int write_now(struct comp_device *device, CUdeviceptr dst, const void *pinned, size_t len)
+{
+	int ret = COMP_CUDA(cuMemcpyHtoDAsync, dst, pinned, len, device->direct);
+
+	return ret ? ret : COMP_CUDA(cuStreamSynchronize, device->direct);
+}
+
 /* Copies go through pinned memory, because the driver may serialise those from pageable memory. */
 static int bounce_read(struct comp_device *device, void *host, CUdeviceptr src, size_t len)
 {
 	for (size_t done = 0; done < len; done += COMP_BOUNCE_SIZE) {
 		size_t part = MIN(len - done, COMP_BOUNCE_SIZE);
-		int ret = COMP_CUDA(cuMemcpyDtoHAsync, device->pinned->bounce, src + done, part,
-				    device->direct);
+		int ret = read_now(device, device->pinned->bounce, src + done, part);
 
-		if (!ret)
-			ret = COMP_CUDA(cuStreamSynchronize, device->direct);
 		if (ret)
 			return ret;
 		memcpy((char *)host + done, device->pinned->bounce, part);
@@ -306,10 +318,7 @@ static int bounce_write(struct comp_device *device, CUdeviceptr dst, const void 
 		size_t part = MIN(len - done, COMP_BOUNCE_SIZE);
 
 		memcpy(device->pinned->bounce, (const char *)host + done, part);
-		ret = COMP_CUDA(cuMemcpyHtoDAsync, dst + done, device->pinned->bounce, part,
-				device->direct);
-		if (!ret)
-			ret = COMP_CUDA(cuStreamSynchronize, device->direct);
+		ret = write_now(device, dst + done, device->pinned->bounce, part);
 	}
 	return ret;
 }
@@ -324,7 +333,8 @@ int comp_device_read(struct comp_device *device, void *host, const void *src, si
 	ret = comp_device_enter(device);
 	if (ret)
 		return ret;
-	ret = bounce_read(device, host, (CUdeviceptr)src, len);
+	ret = comp_slots_hold(device, host) ? read_now(device, host, (CUdeviceptr)src, len)
+					    : bounce_read(device, host, (CUdeviceptr)src, len);
 	comp_device_leave(device);
 	return ret;
 }
@@ -338,7 +348,8 @@ int comp_device_write(struct comp_device *device, void *dst, const void *host, s
 	ret = comp_device_enter(device);
 	if (ret)
 		return ret;
-	ret = bounce_write(device, (CUdeviceptr)dst, host, len);
+	ret = comp_slots_hold(device, host) ? write_now(device, (CUdeviceptr)dst, host, len)
+					    : bounce_write(device, (CUdeviceptr)dst, host, len);
 	comp_device_leave(device);
 	return ret;
 }

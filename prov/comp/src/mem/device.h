@@ -89,6 +89,15 @@ int comp_device_write(struct comp_device *device, void *dst, const void *host, s
 void comp_slots_want_on_device(void);
 /* All slots of one kind, to register them. Empty if there are none, or none yet. */
 struct iovec comp_slots_memory(const struct comp_device *device, bool on_device);
+
+/* Whether this host memory is in a slot, where the copy engine reaches it. */
+static inline bool comp_slots_hold(const struct comp_device *device, const void *host)
+{
+	struct iovec slots = comp_slots_memory(device, false);
+
+	return (uintptr_t)host - (uintptr_t)slots.iov_base < slots.iov_len;
+}
+
 /* use is a mask of enum comp_slot_use. NULL while there is no room. */
 struct comp_slot *comp_slot_get(struct comp_device *device, size_t len, unsigned int use);
 void comp_slot_put(struct comp_slot *slot);

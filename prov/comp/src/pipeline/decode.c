@@ -57,11 +57,13 @@ struct comp_staging *comp_decode_staging(struct comp_coder *coder, const struct 
 {
 	struct comp_staging_pool *pool = &coder->pipeline->staging;
 	struct comp_segment run = comp_buffer_at(target, offset);
+	struct comp_device *device = comp_chunk_device(target, offset, MIN(chunk->plain_len, left));
 	struct comp_staging *staging = NULL;
 
-	if (suits_device(&run, chunk, left)) {
-		by_nic = by_nic && stays_on_device(coder, run.device, chunk, offset, left);
-		staging = comp_staging_get_slot(pool, run.device, chunk->plain_len,
+	if (device) {
+		by_nic = by_nic && suits_device(&run, chunk, left) &&
+			 stays_on_device(coder, device, chunk, offset, left);
+		staging = comp_staging_get_slot(pool, device, chunk->plain_len,
 						by_nic ? COMP_SLOT_ON_DEVICE : 0);
 	}
 	return staging ? staging : comp_staging_get(pool, chunk->len);
@@ -144,13 +146,29 @@ static int decode_to_host(struct comp_coder *coder, void *plain, bool lazy,
 	return -FI_EINPROGRESS;
 }
 
+/* For a chunk that cannot be decoded in place. */
+static int decode_and_scatter(struct comp_coder *coder, const struct comp_chunk *chunk,
+			      const struct comp_buffer *target, size_t offset, size_t len)
+{
+	struct comp_staging_pool *pool = &coder->pipeline->staging;
+	struct comp_device *device = comp_chunk_device(target, offset, len);
+	struct comp_staging *slot =
+		device ? comp_staging_get_slot(pool, device, chunk->plain_len, 0) : NULL;
+	char *plain = slot ? slot->bytes : coder->pipeline->scratch;
+	int ret = decode_here(coder, chunk, plain);
+
+	if (!ret)
+		ret = comp_buffer_write(target, offset, plain, len);
+	comp_staging_put(pool, slot);
+	return ret;
+}
+
 int comp_decode_submit(struct comp_coder *coder, const struct comp_buffer *target, size_t offset,
 		       size_t len, bool lazy, struct comp_chunk_job *job)
 {
 	const struct comp_chunk *chunk = &job->chunk;
 	struct comp_segment run = comp_buffer_at(target, offset);
 	bool fits = len == chunk->plain_len && run.len >= len;
-	char *scratch = coder->pipeline->scratch;
 	int ret;
 
 	if (suits_device(&run, chunk, len)) {
@@ -167,8 +185,7 @@ int comp_decode_submit(struct comp_coder *coder, const struct comp_buffer *targe
 		return decode_to_host(coder, run.base, lazy, job);
 	if (run.device)
 		comp_count_device(coder->counters, COMP_RECEIVED, false, chunk->plain_len);
-	ret = decode_here(coder, chunk, scratch);
-	return ret ? ret : comp_buffer_write(target, offset, scratch, len);
+	return decode_and_scatter(coder, chunk, target, offset, len);
 }
 
 int comp_decode_poll(struct comp_coder *coder, struct comp_chunk_job *job)

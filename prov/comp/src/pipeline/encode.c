@@ -35,16 +35,19 @@ static void keep_result(struct comp_chunk_job *job, const void *plain, size_t co
 	if (coded_len)
 		return;
 	job->chunk.codec = comp_codec_by_id(COMP_CODEC_NONE);
-	if (plain != job->staging->bytes)
-		memcpy(job->staging->bytes, plain, job->chunk.plain_len);
+	memcpy(job->staging->bytes, plain, job->chunk.plain_len);
 }
 
 /*
  * The sum is of what the receiver should end up with, which for a lossy chunk is not the source.
  * plain is NULL if the source is not at hand.
  */
-static int add_checksum(struct comp_pipeline *pipeline, struct comp_chunk *chunk, const void *plain)
+static int add_checksum(struct comp_coder *coder, struct comp_chunk *chunk, const void *plain)
 {
+	struct comp_pipeline *pipeline = coder->pipeline;
+
+	if (!coder->settings->checksum)
+		return 0;
 	if (!plain || chunk->codec->id == COMP_CODEC_LOSSY) {
 		if (chunk->codec->decode(pipeline->state, chunk->bytes, chunk->len,
 					 pipeline->scratch, chunk->plain_len))
@@ -56,25 +59,56 @@ static int add_checksum(struct comp_pipeline *pipeline, struct comp_chunk *chunk
 	return 0;
 }
 
-/* plain is NULL if the bytes must be gathered first. */
-static int encode_here(struct comp_coder *coder, const struct comp_buffer *source, size_t offset,
-		       char *plain, const struct comp_plan *plan, struct comp_chunk_job *job)
+static void encode_here(struct comp_coder *coder, const void *plain, const struct comp_plan *plan,
+			struct comp_chunk_job *job)
 {
 	bool raw = plan->codec->id == COMP_CODEC_NONE;
 
-	if (!plain) {
-		int ret;
-
-		plain = raw ? job->staging->bytes : coder->pipeline->scratch;
-		ret = comp_buffer_read(source, offset, plain, plan->len);
-		if (ret)
-			return ret;
-	}
 	keep_result(job, plain,
 		    raw ? 0 : run_codec(coder, plan, plain, job->staging->bytes, &job->time));
-	if (!raw && comp_buffer_at(source, offset).device)
+}
+
+/* The job's staging has the plain bytes. It gets other staging if they shrink. */
+static int encode_gathered(struct comp_coder *coder, struct comp_device *device,
+			   const struct comp_plan *plan, struct comp_chunk_job *job)
+{
+	struct comp_pipeline *pipeline = coder->pipeline;
+	struct comp_staging *plain = job->staging;
+	struct comp_staging *coded = comp_staging_get_near(&pipeline->staging, device, plan->len);
+	size_t len;
+	int ret;
+
+	if (!coded)
+		return -FI_ENOMEM;
+	comp_codec_state_set_still(pipeline->state, true);
+	len = run_codec(coder, plan, plain->bytes, coded->bytes, &job->time);
+	comp_codec_state_set_still(pipeline->state, false);
+	if (len) {
+		job->staging = coded;
+		job->chunk = (struct comp_chunk){ .codec = plan->codec,
+						  .plain_len = plan->len,
+						  .bytes = coded->bytes,
+						  .len = len };
+	}
+	ret = add_checksum(coder, &job->chunk, plain->bytes);
+	comp_staging_put(&pipeline->staging, len ? plain : coded);
+	return ret;
+}
+
+static int gather(struct comp_coder *coder, const struct comp_buffer *source, size_t offset,
+		  const struct comp_plan *plan, struct comp_chunk_job *job)
+{
+	int ret = comp_buffer_read(source, offset, job->staging->bytes, plan->len);
+
+	if (ret)
+		return ret;
+	job->chunk.codec = comp_codec_by_id(COMP_CODEC_NONE);
+	job->chunk.len = plan->len;
+	if (plan->codec->id == COMP_CODEC_NONE)
+		return add_checksum(coder, &job->chunk, job->staging->bytes);
+	if (comp_buffer_at(source, offset).device)
 		comp_count_device(coder->counters, COMP_SENT, false, plan->len);
-	return coder->settings->checksum ? add_checksum(coder->pipeline, &job->chunk, plain) : 0;
+	return encode_gathered(coder, comp_chunk_device(source, offset, plan->len), plan, job);
 }
 
 static int encode_on_device(struct comp_coder *coder, const struct comp_segment *source,
@@ -119,40 +153,42 @@ int comp_encode_submit(struct comp_coder *coder, const struct comp_buffer *sourc
 	struct comp_segment run = comp_buffer_at(source, offset);
 	/* The source may change, and a checksum must be of the very bytes that the codec saw. */
 	bool in_place = run.len >= plan->len && !coder->settings->checksum;
+	struct comp_device *device = comp_chunk_device(source, offset, plan->len);
 	struct comp_staging_pool *pool = &coder->pipeline->staging;
 
 	*job = (struct comp_chunk_job){ .chunk = { .codec = plan->codec, .plain_len = plan->len } };
-	if (in_place && run.device && plan->len > COMP_EAGER_MAX) {
+	if (device) {
 		job->staging = comp_staging_get_slot(
-			pool, run.device, plan->len,
-			COMP_SLOT_TO_SEND | (plan->by_nic ? COMP_SLOT_ON_DEVICE : 0));
-		if (job->staging)
+			pool, device, plan->len,
+			COMP_SLOT_TO_SEND | (in_place && plan->by_nic ? COMP_SLOT_ON_DEVICE : 0));
+		if (job->staging && in_place)
 			return encode_on_device(coder, &run, plan, job);
-		if (!urgent)
+		if (!job->staging && !urgent)
 			return -FI_EAGAIN;
 	}
-	job->staging = comp_staging_get(pool, plan->len);
+	if (!job->staging)
+		job->staging = comp_staging_get(pool, plan->len);
 	if (!job->staging)
 		return -FI_ENOMEM;
 	job->chunk.bytes = job->staging->bytes;
 	if (!in_place || run.device)
-		return encode_here(coder, source, offset, NULL, plan, job);
-	if (!comp_suits_workers(coder, plan->codec, plan->len))
-		return encode_here(coder, source, offset, run.base, plan, job);
-	encode_on_worker(coder, run.base, plan, job);
+		return gather(coder, source, offset, plan, job);
+	if (comp_suits_workers(coder, plan->codec, plan->len))
+		encode_on_worker(coder, run.base, plan, job);
+	else
+		encode_here(coder, run.base, plan, job);
 	return 0;
 }
 
 int comp_encode_stored(struct comp_coder *coder, struct comp_chunk_job *job)
 {
-	struct comp_pipeline *pipeline = coder->pipeline;
 	struct comp_chunk *chunk = &job->chunk;
 
-	job->staging = comp_staging_get(&pipeline->staging, chunk->len);
+	job->staging = comp_staging_get(&coder->pipeline->staging, chunk->len);
 	if (!job->staging)
 		return -FI_ENOMEM;
 	chunk->bytes = memcpy(job->staging->bytes, chunk->bytes, chunk->len);
-	return coder->settings->checksum ? add_checksum(pipeline, chunk, NULL) : 0;
+	return add_checksum(coder, chunk, NULL);
 }
 
 static int poll_device(struct comp_coder *coder, struct comp_chunk_job *job)

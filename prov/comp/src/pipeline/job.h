@@ -101,6 +101,13 @@ static inline void comp_decode_release(struct comp_chunk_job *job)
 	comp_device_release(job->device, &job->on_device);
 }
 
+/* The device whose slots a chunk is to pass through, or NULL. A short buffer has none. */
+static inline struct comp_device *comp_chunk_device(const struct comp_buffer *buffer, size_t offset,
+						    size_t len)
+{
+	return buffer->len > COMP_EAGER_MAX ? comp_buffer_device(buffer, offset, len) : NULL;
+}
+
 static inline bool comp_suits_workers(const struct comp_coder *coder,
 				      const struct comp_codec *codec, size_t len)
 {

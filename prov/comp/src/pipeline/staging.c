@@ -173,6 +173,14 @@ struct comp_staging *comp_staging_get_slot(struct comp_staging_pool *pool,
 	return staging;
 }
 
+struct comp_staging *comp_staging_get_near(struct comp_staging_pool *pool,
+					   struct comp_device *device, size_t len)
+{
+	struct comp_staging *staging = device ? comp_staging_get_slot(pool, device, len, 0) : NULL;
+
+	return staging ? staging : comp_staging_get(pool, len);
+}
+
 void comp_staging_expect(struct comp_staging_pool *pool, struct comp_device *device)
 {
 	if (device)

@@ -46,6 +46,9 @@ bool comp_staging_is_on_device(struct comp_staging_pool *pool, struct comp_devic
 struct comp_staging *comp_staging_get_slot(struct comp_staging_pool *pool,
 					   struct comp_device *device, size_t len,
 					   unsigned int use);
+/* A pinned slot if device is not NULL and has one free, and otherwise as comp_staging_get(). */
+struct comp_staging *comp_staging_get_near(struct comp_staging_pool *pool,
+					   struct comp_device *device, size_t len);
 /* device may be NULL. */
 void comp_staging_expect(struct comp_staging_pool *pool, struct comp_device *device);
 /* A pinned slot for a chunk whose buffer is not known yet, if the likely device can spare one. */

@@ -296,7 +296,7 @@ static void make_room_to_keep(struct comp_flow *flow, const struct comp_tail *ta
 {
 	struct comp_rx_stream *in = &flow->in;
 
-	if (!tail->len && !in->chunk.checked && comp_proto_of(flow)->caps & FI_HMEM)
+	if (!tail->len && comp_proto_of(flow)->caps & FI_HMEM)
 		in->staging =
 			comp_staging_get_spare_slot(flow->peer.peers->staging, in->chunk.plain_len);
 	in->stored = malloc(sizeof(*in->stored) + (in->staging ? 0 : in->chunk.len));

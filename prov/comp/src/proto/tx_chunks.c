@@ -75,6 +75,9 @@ static int fill(struct comp_op *op, struct comp_plan plan, bool is_inline,
 	}
 	if (op->flags & FI_COMP_FRAME)
 		return copy_from_frame(op, &encode->job);
+	/* A kernel, the copy engine and a NIC each take one piece. */
+	if (run.device && run.len > COMP_EAGER_MAX)
+		plan.len = MIN(plan.len, run.len);
 	if (plan.codec->id == COMP_CODEC_NONE && lend(op, plan.len, encode))
 		return 0;
 	plan.len = MIN(plan.len, COMP_CHUNK_MAX);
@@ -138,10 +141,9 @@ static void describe(struct comp_flow *flow, struct comp_encode *encode)
 					 .sum = chunk->sum };
 	if (packet->tx.head_len == encode->header_len)
 		packet->tx.payload = (struct iovec){ (void *)chunk->bytes, chunk->len };
-	/* The receiver's buffer is likely to be a device's too. On the node, a body is a copy
-	 * anyway. */
+	/* The receiver is likely to want it in a slot too. On the node, a body is a copy anyway. */
 	if (packet->staging && packet->staging->slot && !comp_peer_is_local(&flow->peer))
-		packet->tx.apart = chunk->len > COMP_EAGER_MAX || packet->staging->slot->on_device;
+		packet->tx.apart = true;
 	if (!comp_chunk_is_raw(chunk))
 		packet->hdr->flags |= COMP_FLAG_CODED;
 	if (!comp_proto_of(flow)->settings.codec && !flow->peer.link.policy.pinned &&
@@ -219,13 +221,18 @@ static void enqueue(struct comp_op *op, struct comp_encode *encode)
 	op->flow->encoding += encode->job.chunk.plain_len;
 }
 
+static bool suits_header(const struct comp_op *op, const struct comp_plan *plan)
+{
+	return !plan->len || (plan->codec->id == COMP_CODEC_NONE && plan->len <= COMP_EAGER_MAX &&
+			      !(op->flags & FI_COMP_FRAME) &&
+			      !comp_chunk_device(&op->buffer, op->offset, plan->len));
+}
+
 int comp_chunks_send(struct comp_op *op, const struct comp_step *step,
 		     const struct comp_hdr *header, size_t header_len, size_t cost)
 {
 	const struct comp_plan *plan = &step->plan;
-	bool is_inline =
-		!plan->len || (plan->codec->id == COMP_CODEC_NONE && plan->len <= COMP_EAGER_MAX &&
-			       !(op->flags & FI_COMP_FRAME));
+	bool is_inline = suits_header(op, plan);
 	struct comp_encode *encode = encode_new(op, header, header_len, is_inline ? plan->len : 0);
 	struct comp_flow *flow = op->flow;
 	int ret = encode ? fill(op, *plan, is_inline, encode) : -FI_ENOMEM;

@@ -42,6 +42,57 @@ static void cpu_copies_nothing(void)
 	CHECK_EQ(copies_seen(), 0);
 }
 
+static void cpu_copies_nothing_with_checksums(void)
+{
+	setting("CHECKSUM", "1");
+	cpu_copies_nothing();
+}
+
+/* Each chunk shrinks to about 1 KiB, which would fit a packet. */
+static void cpu_copies_nothing_of_short_chunks(void)
+{
+	const uint8_t *zeros = memset(buf_new(MIB), 0, MIB);
+	struct buffer buffer;
+	struct node *node;
+
+	setting("GPU_DECODE", "1");
+	node = counted_node();
+	buffer = buffer_new(DEVICE, 0, job.rank ? NULL : zeros, MIB);
+	(job.rank ? recv_buffer : send_buffer)(node, &buffer, TAG);
+	AWAIT(buffer.ptr);
+	clock_resume();
+	CHECK(!memcmp(buffer_get(&buffer), zeros, MIB));
+	if (job.rank == 1)
+		CHECK_LT(stats_of(node).rx_wire_bytes, 8 * KIB);
+	CHECK_EQ(copies_seen(), 0);
+}
+
+/* The two sides cut at different places, and the sender's first piece is too short for a job. */
+static void cpu_copies_nothing_of_an_iovec(void)
+{
+	const size_t cuts[2][4] = { { 0, 1000, CHUNKS, MIB }, { 0, MEDIUM, 2 * CHUNKS, MIB } };
+	const size_t *cut = cuts[job.rank];
+	struct node *node = counted_node();
+	uint8_t *data = data_new(MIB, job.arg | 1);
+	struct buffer pieces[3];
+	struct iovec iov[3];
+
+	for (int i = 0; i < 3; i++) {
+		pieces[i] =
+			buffer_new(DEVICE, i, job.rank ? NULL : data + cut[i], cut[i + 1] - cut[i]);
+		iov[i] = (struct iovec){ pieces[i].ptr, pieces[i].len };
+	}
+	if (job.rank == 0)
+		POST(fi_tsendv(node->ep, iov, NULL, 3, node->other, TAG, iov));
+	else
+		POST(fi_trecvv(node->ep, iov, NULL, 3, FI_ADDR_UNSPEC, TAG, 0, iov));
+	AWAIT(iov);
+	clock_resume();
+	for (int i = 0; i < 3; i++)
+		verify(buffer_get(&pieces[i]), pieces[i].len, job.arg | 1, cut[i]);
+	CHECK_EQ(copies_seen(), 0);
+}
+
 static void cpu_copies_nothing_of_an_unexpected_message(void)
 {
 	struct node *node = counted_node();
@@ -224,11 +275,19 @@ static void write_waits_only_for_its_own_peer(void)
 int main(int argc, char **argv)
 {
 	static const struct test_case cases[] = {
-		CASE_ARG(cpu_copies_nothing, 0, .codec = "pack"),
-		CASE_ARG(cpu_copies_nothing, NOISE, .codec = "pack"),
 		CASE_ARG(cpu_copies_nothing, 0, .codec = "none"),
+		CASE_ARG(cpu_copies_nothing, 0, .codec = "pack"),
 		CASE_ARG(cpu_copies_nothing, 0, .codec = "lz4"),
+		CASE_ARG(cpu_copies_nothing, 0, .codec = "zstd"),
+		CASE_ARG(cpu_copies_nothing, 0, .codec = "842"),
 		CASE_ARG(cpu_copies_nothing, 0, .codec = "auto"),
+		CASE_ARG(cpu_copies_nothing, NOISE, .codec = "pack"),
+		CASE_ARG(cpu_copies_nothing_with_checksums, 0, .codec = "none"),
+		CASE_ARG(cpu_copies_nothing_with_checksums, 0, .codec = "zstd"),
+		CASE_ARG(cpu_copies_nothing_with_checksums, NOISE, .codec = "lz4"),
+		CASE(cpu_copies_nothing_of_short_chunks, .codec = "lz4"),
+		CASE_ARG(cpu_copies_nothing_of_an_iovec, 0, .codec = "lz4"),
+		CASE_ARG(cpu_copies_nothing_of_an_iovec, NOISE, .codec = "auto"),
 		CASE_ARG(cpu_copies_nothing_of_an_unexpected_message, 0, .codec = "pack"),
 		CASE_ARG(cpu_copies_nothing_of_an_unexpected_message, NOISE, .codec = "auto"),
 		CASE(cpu_copies_only_the_lead_of_a_hosts_chunk, .codec = "none"),
