@@ -3,8 +3,6 @@
 #ifndef FAULTS_TRIALS_H
 #define FAULTS_TRIALS_H
 
-#include <errno.h>
-#include <pthread.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -13,6 +11,9 @@
 #include <cmocka.h>
 
 #include "world.h"
+#ifndef TRIALS_NEED_THREADS
+#include "threadless.h"
+#endif
 
 static inline void run_trial(void **state)
 {
@@ -27,18 +28,6 @@ static inline void run_trial(void **state)
 /* Over both providers, with so many seeds each. */
 #define TRIAL(function, count) \
 	TRIAL_OVER("tcp", function, count), TRIAL_OVER("verbs", function, count)
-
-/*
- * A seed must repeat exactly, so comp gets no thread, and a target that stalls stops altogether.
- * The CUDA stand-in has threads of its own.
- */
-#ifndef TRIALS_NEED_THREADS
-__attribute__((visibility("default"))) int
-pthread_create(pthread_t *thread, const pthread_attr_t *attr, void *(*run)(void *), void *arg)
-{
-	return EAGAIN;
-}
-#endif
 
 #define TRIALS_MAIN(trials) \
 	int main(int argc, char **argv) \
