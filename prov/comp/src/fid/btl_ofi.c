@@ -49,7 +49,8 @@ static void set_up(void)
 
 /*
  * FI_DELIVERY_COMPLETE is its default for the sake of its puts. Acknowledging its sends too doubles
- * the packets, and deadlocks Open MPI 4.1 where osc pt2pt sends from within a wait.
+ * the packets, and deadlocks Open MPI 4.1 where osc pt2pt sends from within a wait. osc rdma makes
+ * a put or a get of each block of a datatype, and MPI promises none before it has polled.
  */
 void comp_btl_adapt(struct comp_ep *ep)
 {
@@ -58,6 +59,7 @@ void comp_btl_adapt(struct comp_ep *ep)
 	pthread_once(&once, set_up);
 	ep->fid.msg = &msg_ops;
 	ep->not_for_sends = FI_DELIVERY_COMPLETE;
+	ep->base.proto.defers_rma = true;
 }
 
 static bool is_fragment(const struct comp_completion *done)

@@ -78,6 +78,7 @@ struct comp_proto {
 	/* The endpoint fills these in. */
 	uint64_t caps;
 	bool capturing;
+	bool defers_rma; /* the application polls before anyone counts on a write or a read */
 	size_t min_multi_recv;
 	struct comp_settings settings;
 	struct comp_sinks sinks;
@@ -173,8 +174,9 @@ struct comp_flow {
 		COMP_PAUSE_BUSY
 	} pause;
 	bool queued_next; /* the two lists take turns */
+	uint8_t deferred; /* operations that have been posted since the last pump */
 
-	/* rma.c sets this and core.c clears it: the flow sits out one poll. */
+	/* rma.c and transmit.c set this, and core.c clears it: the flow sits out one poll. */
 	bool yields;
 
 	/* tx_chunks.c writes these. */

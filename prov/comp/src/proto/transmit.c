@@ -18,6 +18,8 @@
 /* What may be under way to one peer. A device codes one batch while the last is on the link. */
 #define WINDOW COMP_MB(2)
 #define DEVICE_WINDOW COMP_MB(6)
+/* More would save little, and leave the target idle meanwhile. */
+#define DEFERRED_MAX 64
 
 /* Past the domain's limit each peer gets one packet, so that stalled ones hold up no other. */
 static bool has_window(const struct comp_flow *flow, size_t window)
@@ -112,6 +114,23 @@ static bool may_pass(const struct comp_op *op, unsigned int *batch_left)
 	return true;
 }
 
+static void uncork(struct comp_conn *conn)
+{
+	if (conn && conn->corked)
+		conn->transport->ops->uncork(conn);
+}
+
+/* Short operations that are waiting together leave together. */
+static void cork_for(const struct comp_op *op)
+{
+	struct comp_conn *conn = op->flow->peer.conn;
+
+	if (op->size > COMP_EAGER_MAX)
+		uncork(conn);
+	else if (TAILQ_NEXT(op, entry) && conn->transport->ops->uncork)
+		conn->corked = true;
+}
+
 /* After a chunk that this thread has coded, the transport and the other peers get a turn. */
 static enum comp_pause serve(struct comp_flow *flow)
 {
@@ -126,6 +145,7 @@ static enum comp_pause serve(struct comp_flow *flow)
 		if (coder->pipeline->codec_time != codec_time ||
 		    (coder->workers && comp_workers_are_busy(coder->workers, true)))
 			return COMP_PAUSE_BUSY;
+		cork_for(op);
 		if (advance(op) == -FI_EAGAIN)
 			return COMP_PAUSE_FULL;
 	}
@@ -136,7 +156,9 @@ void comp_transmit_pump(struct comp_flow *flow)
 {
 	comp_chunks_flush(flow);
 	flow->routes.blocked = false;
+	flow->deferred = 0;
 	flow->pause = serve(flow);
+	uncork(flow->peer.conn);
 	if (flow->attention.state == COMP_ATTENTION_HELD)
 		comp_attention_release(flow);
 	if (flow->pause == COMP_PAUSE_BUSY || !STAILQ_EMPTY(&flow->encodes)) {
@@ -226,6 +248,21 @@ static int ensure_connection(struct comp_peer *peer)
 	return peer->state == COMP_PEER_IDLE || peer->state == COMP_PEER_CLOSING ? -FI_ENOTCONN : 0;
 }
 
+/*
+ * A short access behind an open operation waits for others to share its segment. The application
+ * may poll once between two posts, so only a second poll shows that no more are coming.
+ */
+static bool defer(struct comp_flow *flow, const struct comp_op *op)
+{
+	if (!op->proto->defers_rma || !(op->flags & FI_RMA) || op->size > COMP_EAGER_MAX ||
+	    op == TAILQ_FIRST(&flow->initiated) || flow->peer.state != COMP_PEER_UP ||
+	    !flow->peer.conn->transport->ops->uncork || ++flow->deferred == DEFERRED_MAX)
+		return false;
+	flow->yields = true;
+	comp_flow_activate(flow);
+	return true;
+}
+
 static COMP_APART int post_op(struct comp_flow *flow, const struct comp_request *request)
 {
 	struct comp_op *op;
@@ -248,7 +285,7 @@ static COMP_APART int post_op(struct comp_flow *flow, const struct comp_request 
 	comp_op_set_state(op, COMP_OP_QUEUED);
 	if (comp_is_inject(op->flags))
 		advance(op);
-	else
+	else if (!defer(flow, op))
 		comp_transmit_pump(flow);
 	return 0;
 }

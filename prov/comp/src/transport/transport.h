@@ -118,6 +118,8 @@ struct comp_conn {
 	 * ends, no packet is then delivered until it clears this and calls resume().
 	 */
 	bool paused;
+	/* If there is uncork(), the user may set this: short packets then wait for that call. */
+	bool corked;
 	/* The user sets these before it connects or accepts. */
 	const struct comp_conn_events *events;
 	void *owner;
@@ -145,6 +147,8 @@ struct comp_transport_ops {
 	void (*close)(struct comp_conn *conn);
 
 	void (*send)(struct comp_conn *conn, struct comp_tx *tx);
+	/* NULL unless short packets are cheaper together. Clears conn->corked, and sends them. */
+	void (*uncork)(struct comp_conn *conn);
 	/* Whether a packet with no payload would leave now, and not wait for a later poll. */
 	bool (*has_room)(struct comp_conn *conn);
 	/* Before close(), once all is sent(): true when closing would lose none of it. */

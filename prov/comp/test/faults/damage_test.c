@@ -158,6 +158,11 @@ static void malformed_bodies(void)
 		{ "01 00 40 00*5  05 00*15  00*8  01 00 40 00  00*12" },
 		{ "02 00*7  05 00*15  00*8  " RAW("02"), "61" },
 		{ "02 00*7  05 00*15  00*8  " RAW("02"), "61*3" },
+		/* Batches: cut short, with a body, with no length, and with bytes left over. */
+		{ "00*4  10 00*3  01 00*7" },
+		{ "01 00*3  10 00*3  01 00*15" },
+		{ "00*4  10 00*3  01 00*15  00*8  01 00*15" },
+		{ "00*4  10 00*3  01 00*15  00*4" },
 	};
 
 	for (size_t i = 0; i < COUNT(messages); i++)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * Runs the named MPI tests on an even number of ranks under two-hosts, and prints for each
- * "passed NAME BYTES", with the bytes that crossed the link. A failed check aborts the job.
+ * "passed NAME BYTES PACKETS", with what crossed the link. A failed check aborts the job.
  */
 #include "tests.h"
 
@@ -12,6 +12,10 @@
 struct buffer {
 	struct buffer *next;
 	double data[];
+};
+
+struct traffic {
+	unsigned long long bytes, packets;
 };
 
 static const struct test *const tables[] = { pt2pt_tests, coll_tests, rma_tests, NULL };
@@ -77,11 +81,14 @@ int count_of(const MPI_Status *status, MPI_Datatype type)
 	return count;
 }
 
-static unsigned long long read_counter(const char *path)
+static unsigned long long read_counter(const char *direction, const char *unit)
 {
-	FILE *file = fopen(path, "r");
 	unsigned long long count;
+	char path[64];
+	FILE *file;
 
+	snprintf(path, sizeof(path), "/sys/class/net/link0/statistics/%s_%s", direction, unit);
+	file = fopen(path, "r");
 	CHECK(file);
 	CHECK(fscanf(file, "%llu", &count) == 1);
 	fclose(file);
@@ -89,25 +96,26 @@ static unsigned long long read_counter(const char *path)
 }
 
 /* The barriers keep one test's traffic out of the next one's count. */
-static unsigned long long link_bytes(void)
+static struct traffic link_traffic(void)
 {
-	unsigned long long bytes;
+	struct traffic traffic;
 
 	MPI_Barrier(WORLD);
-	bytes = read_counter("/sys/class/net/link0/statistics/rx_bytes") +
-		read_counter("/sys/class/net/link0/statistics/tx_bytes");
+	traffic.bytes = read_counter("rx", "bytes") + read_counter("tx", "bytes");
+	traffic.packets = read_counter("rx", "packets") + read_counter("tx", "packets");
 	MPI_Barrier(WORLD);
-	return bytes;
+	return traffic;
 }
 
 static void run(const struct test *test)
 {
-	unsigned long long before = link_bytes(), bytes;
+	struct traffic before = link_traffic(), after;
 
 	test->run();
-	bytes = link_bytes() - before;
+	after = link_traffic();
 	if (!rank) {
-		printf("passed %s %llu\n", test->name, bytes);
+		printf("passed %s %llu %llu\n", test->name, after.bytes - before.bytes,
+		       after.packets - before.packets);
 		fflush(stdout);
 	}
 	while (buffers) {

@@ -4,6 +4,8 @@
 
 #include <unistd.h>
 
+#define BLOCKS ((size_t)4096)
+
 static MPI_Win expose(double *data, size_t count)
 {
 	MPI_Win window;
@@ -38,6 +40,29 @@ static void test_get(void)
 	MPI_Win_unlock(partner, window);
 	CHECK(before == value(partner, 0) && data[0] == before + step);
 	CHECK(has_values(data + 1, partner, 1, LARGE - 1));
+	MPI_Win_free(&window);
+}
+
+/* Open MPI 5 makes a put or a get of each block. */
+static void test_strided(void)
+{
+	double *data = poisoned(2 * BLOCKS * sizeof(*data)),
+	       *back = poisoned(BLOCKS * sizeof(*back));
+	MPI_Win window = expose(data, 2 * BLOCKS);
+	MPI_Datatype every_other;
+
+	MPI_Type_vector(BLOCKS, 1, 2, MPI_DOUBLE, &every_other);
+	MPI_Type_commit(&every_other);
+	MPI_Win_fence(0, window);
+	MPI_Put(values(rank, BLOCKS), BLOCKS, MPI_DOUBLE, partner, 0, 1, every_other, window);
+	MPI_Win_fence(0, window);
+	for (size_t i = 0; i < BLOCKS; i++)
+		CHECK(data[2 * i] == value(partner, i) &&
+		      is_poisoned(&data[2 * i + 1], sizeof(*data)));
+	MPI_Get(back, BLOCKS, MPI_DOUBLE, partner, 0, 1, every_other, window);
+	MPI_Win_fence(0, window);
+	CHECK(has_values(back, rank, 0, BLOCKS));
+	MPI_Type_free(&every_other);
 	MPI_Win_free(&window);
 }
 
@@ -142,11 +167,8 @@ static void test_contend(void)
 }
 
 const struct test rma_tests[] = {
-	{ "rma-put", test_put },
-	{ "rma-get", test_get },
-	{ "rma-passive", test_passive },
-	{ "rma-reduce", test_reduce },
-	{ "rma-swap", test_swap },
-	{ "rma-contend", test_contend },
-	{ NULL, NULL },
+	{ "rma-put", test_put },	 { "rma-get", test_get },
+	{ "rma-strided", test_strided }, { "rma-passive", test_passive },
+	{ "rma-reduce", test_reduce },	 { "rma-swap", test_swap },
+	{ "rma-contend", test_contend }, { NULL, NULL },
 };

@@ -2,10 +2,12 @@
 /*
  * Packets over tcp. A body is the next lower message after its packet. It stays in the socket until
  * a receive is posted, so each connection has one at a time: its bounce buffer, or the body's
- * place.
+ * place. While a connection is corked, its short packets are copied into one message, a batch,
+ * since each message costs a system call at both ends.
  */
 #include <assert.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "base/hot.h"
 #include "transport/ofi/conn.h"
@@ -21,14 +23,19 @@
 enum wr_kind {
 	WR_PART,
 	WR_TX,
+	WR_BATCH,  /* its first packet, whose mark is the copy */
+	WR_JOINED, /* the others */
 	WR_PACKET,
 	WR_BODY,
 	WR_FILLER
 };
 
 struct prefix {
-	uint64_t body_len;
+	uint32_t body_len;
+	uint32_t len; /* of a packet in a batch; otherwise 0 */
 };
+
+#define BATCHED_SIZE(len) (sizeof(struct prefix) + roundup((size_t)(len), sizeof(struct prefix)))
 
 struct stream {
 	struct ofi ofi;
@@ -38,7 +45,10 @@ struct stream {
 struct stream_conn {
 	struct ofi_conn base;
 	struct comp_tx_list txs;
-	size_t backlog; /* their bytes */
+	size_t backlog;	       /* their bytes */
+	struct comp_tx *batch; /* the first of one that is being filled */
+	size_t batch_len;
+	struct iovec unread; /* what a pause has left of a batch in the bounce buffer */
 	struct comp_rx *body;
 	struct comp_wr part_wr, packet_wr, filler_wr;
 	char *bounce;
@@ -84,7 +94,7 @@ static ssize_t post_tx(struct stream_conn *conn, struct comp_tx *tx)
 	struct fid_ep *ep = conn->base.ep;
 	ssize_t ret;
 
-	prefix->body_len = 0;
+	*prefix = (struct prefix){ 0 };
 	if (!tx->payload.iov_len)
 		return ofi_send(&conn->base, prefix, packet[0].iov_len, NULL, tx->more, &tx->wr);
 	packet[1].iov_len = comp_tx_lead(&conn->base.conn, tx);
@@ -97,6 +107,43 @@ static ssize_t post_tx(struct stream_conn *conn, struct comp_tx *tx)
 		       0, &tx->wr);
 }
 
+static void post_batch(struct stream_conn *conn)
+{
+	struct comp_tx *first = conn->batch;
+
+	conn->batch = NULL;
+	if (first && conn->base.state == OFI_UP)
+		check_post(conn, fi_send(conn->base.ep, (void *)first->wr.mark, conn->batch_len,
+					 NULL, 0, &first->wr));
+}
+
+/* Returns false if the packet is to go on its own. All before it have then been posted. */
+static COMP_APART bool join_batch(struct stream_conn *conn, struct comp_tx *tx)
+{
+	size_t size = BATCHED_SIZE(tx->head_len);
+	struct prefix *prefix;
+
+	if (tx->payload.iov_len || conn->batch_len + size > PACKET_SMALL)
+		post_batch(conn);
+	if (tx->payload.iov_len)
+		return false;
+	if (!conn->batch) {
+		tx->wr.mark = (uintptr_t)malloc(PACKET_SMALL);
+		if (!tx->wr.mark)
+			return false;
+		conn->batch = tx;
+		conn->batch_len = 0;
+	}
+	tx->wr.kind = tx == conn->batch ? WR_BATCH : WR_JOINED;
+	prefix = (struct prefix *)(conn->batch->wr.mark + conn->batch_len);
+	conn->batch_len += size;
+	/* The last word may end in padding. */
+	prefix[size / sizeof(*prefix) - 1] = (struct prefix){ 0 };
+	*prefix = (struct prefix){ .len = tx->head_len };
+	memcpy(prefix + 1, tx->head, tx->head_len);
+	return true;
+}
+
 static void stream_send(struct comp_conn *base, struct comp_tx *tx)
 {
 	struct stream_conn *conn = conn_of(base);
@@ -105,8 +152,16 @@ static void stream_send(struct comp_conn *base, struct comp_tx *tx)
 	TAILQ_INSERT_TAIL(&conn->txs, tx, entry);
 	conn->backlog += comp_tx_len(tx);
 	conn->flush = UNFLUSHED;
+	if (base->corked && join_batch(conn, tx))
+		return;
 	if (conn->base.state == OFI_UP)
 		check_post(conn, post_tx(conn, tx));
+}
+
+static void stream_uncork(struct comp_conn *base)
+{
+	base->corked = false;
+	post_batch(conn_of(base));
 }
 
 /* Only a completion shows that the socket took a packet, and asking for each would be slow. */
@@ -138,9 +193,38 @@ static void post_bounce(struct stream_conn *conn)
 					 &conn->packet_wr));
 }
 
+static void deliver_batched(struct stream_conn *conn)
+{
+	const struct prefix *prefix = conn->unread.iov_base;
+	size_t left = conn->unread.iov_len;
+
+	conn->unread.iov_len = 0;
+	if (left < sizeof(*prefix) || prefix->body_len || !prefix->len ||
+	    BATCHED_SIZE(prefix->len) > left) {
+		ofi_conn_end(&conn->base, FI_EIO);
+		return;
+	}
+	conn->unread = (struct iovec){ (char *)prefix + BATCHED_SIZE(prefix->len),
+				       left - BATCHED_SIZE(prefix->len) };
+	if (!conn->base.muted)
+		conn->base.conn.events->packet(&conn->base.conn, prefix + 1, prefix->len, 0);
+}
+
+/* The answers to a batch make a batch too. */
+static COMP_APART void deliver_unread(struct stream_conn *conn)
+{
+	struct comp_conn *base = &conn->base.conn;
+
+	base->corked = true;
+	while (conn->unread.iov_len && (!base->paused || conn->base.state != OFI_UP))
+		deliver_batched(conn);
+	stream_uncork(base);
+}
+
 static void stream_resume(struct comp_conn *base)
 {
 	assert(!conn_of(base)->body);
+	deliver_unread(conn_of(base));
 	post_bounce(conn_of(base));
 }
 
@@ -165,9 +249,13 @@ static void take_packet(struct stream_conn *conn, size_t len)
 		return;
 	}
 	conn->base.ofi->received = true;
-	if (!conn->base.muted && (len != FILLER_LEN || memcmp(prefix, zeros, len) != 0))
+	if (prefix->len) {
+		conn->unread = (struct iovec){ conn->bounce, len };
+		deliver_unread(conn);
+	} else if (!conn->base.muted && (len != FILLER_LEN || memcmp(prefix, zeros, len) != 0)) {
 		conn->base.conn.events->packet(&conn->base.conn, prefix + 1, len - sizeof(*prefix),
 					       prefix->body_len);
+	}
 	if (!conn->body)
 		post_bounce(conn);
 }
@@ -187,6 +275,17 @@ static void finish_tx(struct stream_conn *conn, struct comp_tx *tx, int error)
 	conn->base.conn.events->sent(&conn->base.conn, tx, error);
 }
 
+static COMP_APART void finish_batch(struct stream_conn *conn, struct comp_tx *tx, int error)
+{
+	free((void *)tx->wr.mark);
+	for (struct comp_tx *next; tx; tx = next) {
+		next = TAILQ_NEXT(tx, entry);
+		if (next && next->wr.kind != WR_JOINED)
+			next = NULL;
+		finish_tx(conn, tx, error);
+	}
+}
+
 /* What fails is given back with the rest, once the connection has ended. */
 static COMP_HOT void stream_complete(struct ofi *ofi, struct comp_wr *wr, size_t len, int error)
 {
@@ -202,6 +301,9 @@ static COMP_HOT void stream_complete(struct ofi *ofi, struct comp_wr *wr, size_t
 	switch (wr->kind) {
 	case WR_TX:
 		finish_tx(conn, container_of(wr, struct comp_tx, wr), 0);
+		break;
+	case WR_BATCH:
+		finish_batch(conn, container_of(wr, struct comp_tx, wr), 0);
 		break;
 	case WR_PACKET:
 		take_packet(conn, len);
@@ -241,14 +343,17 @@ static void stream_start(struct ofi_conn *base)
 	post_bounce(conn_of(&base->conn));
 }
 
+/* The rest of a batch still counts: its sends have completed. */
 static void stream_detach(struct ofi_conn *base)
 {
 	struct stream_conn *conn = conn_of(&base->conn);
+	struct comp_tx *tx;
 
+	deliver_unread(conn);
 	if (conn->body)
 		finish_body(conn, base->error);
-	while (!TAILQ_EMPTY(&conn->txs))
-		finish_tx(conn, TAILQ_FIRST(&conn->txs), base->error);
+	while ((tx = TAILQ_FIRST(&conn->txs)))
+		(tx->wr.kind == WR_BATCH ? finish_batch : finish_tx)(conn, tx, base->error);
 	stream_of(conn)->large_count -= base->prefix == PACKET_LARGE;
 	free(conn->bounce);
 }
@@ -258,6 +363,7 @@ static void stream_fill(struct comp_transport *transport, struct comp_transport_
 	transport->lingers = true;
 	transport->polls_in_kernel = true;
 	ops->send = stream_send;
+	ops->uncork = stream_uncork;
 	ops->has_room = stream_has_room;
 	ops->flush = stream_flush;
 	ops->fetch = stream_fetch;
