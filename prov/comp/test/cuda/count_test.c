@@ -62,9 +62,9 @@ static void cpu_copies_nothing_of_short_chunks(void)
 	AWAIT(buffer.ptr);
 	clock_resume();
 	CHECK(!memcmp(buffer_get(&buffer), zeros, MIB));
+	CHECK_EQ(copies_seen(), 0);
 	if (job.rank == 1)
 		CHECK_LT(stats_of(node).rx_wire_bytes, 8 * KIB);
-	CHECK_EQ(copies_seen(), 0);
 }
 
 /* The two sides cut at different places, and the sender's first piece is too short for a job. */
