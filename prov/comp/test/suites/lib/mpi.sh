@@ -101,6 +101,11 @@ run_both() {
 	ran_over tcp comp/errors
 }
 
+# crossed TEST bytes|packets: what that test put on the link, by the output of mpi/main.c on stdin.
+crossed() {
+	awk -v test="$1" -v unit="$2" '$1 == "passed" && $2 == test { print unit == "bytes" ? $3 : $4 }'
+}
+
 # fewer_bytes FACTOR PLAIN COMP: PLAIN is at least FACTOR times COMP.
 fewer_bytes() {
 	awk -v least="$1" -v plain="$2" -v comp="$3" 'BEGIN {
