@@ -71,7 +71,7 @@ static COMP_APART void pump(struct comp_core *core)
 		TAILQ_REMOVE(&core->active, flow, entry);
 		flow->active = false;
 		comp_chunks_progress(flow);
-		if (!STAILQ_EMPTY(&flow->ipc.pulls) && comp_ipc_poll(flow))
+		if (!STAILQ_EMPTY(&flow->ipc.copies) && comp_ipc_poll(flow))
 			comp_flow_activate(flow);
 		if (flow->yields)
 			comp_flow_activate(flow);

@@ -60,7 +60,7 @@ static struct comp_peer *make(void)
 	TAILQ_INIT(&flow->sending);
 	STAILQ_INIT(&flow->encodes);
 	STAILQ_INIT(&flow->in.decodes);
-	STAILQ_INIT(&flow->ipc.pulls);
+	STAILQ_INIT(&flow->ipc.copies);
 	return &flow->peer;
 }
 

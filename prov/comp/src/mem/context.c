@@ -120,8 +120,8 @@ destroy_streams:
 
 static int device_open(CUcontext context, struct comp_device **out)
 {
-	bool on_device;
-	unsigned int count = comp_stages_allowed(staging_limit, &on_device);
+	bool on_device = comp_slots_are_wanted_on_device();
+	unsigned int count = comp_stages_allowed(staging_limit, on_device);
 	struct comp_device *device = calloc(1, sizeof(*device) + count * sizeof(*device->stages));
 	CUstreamCaptureMode callers_mode;
 	int ret = -FI_ENOMEM;
@@ -131,6 +131,7 @@ static int device_open(CUcontext context, struct comp_device **out)
 	device->context = context;
 	device->stage_count = count;
 	device->wants_slots_on_device = on_device;
+	device->may_have_slots_on_device = count == comp_stages_allowed(staging_limit, true);
 	device->codec_state = comp_codec_state_new(codec_zstd_level);
 	if (!device->codec_state)
 		goto free_device;

@@ -143,7 +143,8 @@ struct comp_device {
 	CUfunction functions[COMP_KERNEL_COUNT];
 	CUdeviceptr scratch;
 	CUdeviceptr snapshot; /* of a plug-in's source, or 0; may exist without usable kernels */
-	CUdeviceptr slots_on_device; /* or 0 */
+	_Atomic CUdeviceptr slots_on_device; /* or 0 */
+	bool may_have_slots_on_device;	     /* the limit covers them, and they have yet to fail */
 	struct comp_lane lanes[COMP_LANES];
 
 	pthread_mutex_t jobs_lock; /* guards the lanes and what follows; taken before lock */
@@ -182,6 +183,7 @@ bool comp_kernels_ready(struct comp_device *device);
 
 /* Without memory for them, there are no slots. */
 void comp_slots_open(struct comp_device *device);
+void comp_slots_allocate_on_device(struct comp_device *device);
 /* Has the stream set the stage's done word after the work that it has now. */
 int comp_stage_signal(struct comp_stage *stage, CUstream stream);
 
@@ -203,8 +205,9 @@ int comp_plugged_start(struct comp_stage *stage);
 /* As comp_device_poll(), or -FI_ETOOSMALL if the chunk did not shrink, or -FI_ENOSYS as above. */
 int comp_plugged_finish(struct comp_stage *stage);
 
+bool comp_slots_are_wanted_on_device(void);
 /* How many stages a context gets for this much memory. */
-unsigned int comp_stages_allowed(size_t limit, bool *on_device);
+unsigned int comp_stages_allowed(size_t limit, bool on_device);
 
 static inline size_t comp_stage_index(const struct comp_stage *stage)
 {

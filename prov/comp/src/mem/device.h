@@ -87,6 +87,8 @@ int comp_device_write(struct comp_device *device, void *dst, const void *host, s
 
 /* Contexts that are set up from now on also get slots in device memory. */
 void comp_slots_want_on_device(void);
+/* Makes them now, if need be and if the limit allows. That may wait for running kernels. */
+bool comp_slots_make_on_device(struct comp_device *device);
 /* All slots of one kind, to register them. Empty if there are none, or none yet. */
 struct iovec comp_slots_memory(const struct comp_device *device, bool on_device);
 

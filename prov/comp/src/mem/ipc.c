@@ -155,7 +155,7 @@ static CUdeviceptr base_in(struct comp_import *import, struct comp_device *devic
 	return view ? view->base : 0;
 }
 
-static int enqueue(struct comp_ipc_copy *copy, CUdeviceptr dst, CUdeviceptr src, size_t len)
+static int enqueue(struct comp_ipc_copy *copy, CUdeviceptr dst, uint64_t src, size_t len)
 {
 	struct comp_device *device = copy->device;
 	int ret = device->from_peers ? 0 : comp_stream_create(&device->from_peers);
@@ -169,16 +169,14 @@ static int enqueue(struct comp_ipc_copy *copy, CUdeviceptr dst, CUdeviceptr src,
 		ret = COMP_CUDA(cuStreamWriteValue32, device->from_peers,
 				comp_mapped_address(device, &device->mapped->peer_copies_done),
 				copy->number, CU_STREAM_WRITE_VALUE_DEFAULT);
-	if (ret) {
-		/* The copy must not outlive its failure. */
+	/* The copy must not outlive its failure. */
+	if (ret)
 		comp_cuda.cuStreamSynchronize(device->from_peers);
-		return ret;
-	}
-	copy->import->refs++;
-	return 0;
+	return ret;
 }
 
-int comp_ipc_copy_start(struct comp_ipc_copy *copy, void *dst, uint64_t src, size_t len)
+static int enqueue_from_import(struct comp_ipc_copy *copy, CUdeviceptr dst, uint64_t src,
+			       size_t len)
 {
 	const struct comp_allocation *allocation = &copy->import->allocation;
 	uint64_t offset = src - allocation->base;
@@ -187,11 +185,20 @@ int comp_ipc_copy_start(struct comp_ipc_copy *copy, void *dst, uint64_t src, siz
 
 	if (len > allocation->size || offset > allocation->size - len)
 		return -FI_EINVAL;
-	ret = copy->device->mappings ? -FI_EBUSY : comp_device_enter(copy->device);
+	base = base_in(copy->import, copy->device);
+	ret = base ? enqueue(copy, dst, base + offset, len) : -FI_EIO;
+	if (!ret)
+		copy->import->refs++;
+	return ret;
+}
+
+int comp_ipc_copy_start(struct comp_ipc_copy *copy, void *dst, uint64_t src, size_t len)
+{
+	int ret = copy->device->mappings ? -FI_EBUSY : comp_device_enter(copy->device);
+
 	if (ret)
 		return ret;
-	base = base_in(copy->import, copy->device);
-	ret = base ? enqueue(copy, (CUdeviceptr)dst, base + offset, len) : -FI_EIO;
+	ret = (copy->import ? enqueue_from_import : enqueue)(copy, (CUdeviceptr)dst, src, len);
 	comp_device_leave(copy->device);
 	return ret;
 }
@@ -216,7 +223,7 @@ int comp_ipc_copy_poll(struct comp_ipc_copy *copy)
 {
 	int ret = copy_status(copy);
 
-	if (ret != -FI_EINPROGRESS)
+	if (ret != -FI_EINPROGRESS && copy->import)
 		comp_import_release(copy->import);
 	return ret;
 }

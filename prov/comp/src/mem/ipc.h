@@ -19,8 +19,8 @@ struct comp_import;
 
 struct comp_ipc_copy {
 	struct comp_device *device;
-	struct comp_import *import;
-	uint32_t number; /* among the device's */
+	struct comp_import *import; /* NULL to copy within the device */
+	uint32_t number;	    /* among the device's */
 	int64_t due_at;
 };
 

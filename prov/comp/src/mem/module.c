@@ -42,10 +42,8 @@ static int load(struct comp_device *device)
 				scratch_size + COMP_LANES * COMP_GATE_BYTES);
 	for (int i = 0; !ret && i < COMP_LANES; i++)
 		device->lanes[i].gate = device->scratch + scratch_size + i * COMP_GATE_BYTES;
-	if (!ret && device->wants_slots_on_device &&
-	    COMP_CUDA(cuMemAlloc, &device->slots_on_device,
-		      (size_t)device->stage_count * COMP_CHUNK_MAX))
-		device->slots_on_device = 0;
+	if (!ret && device->wants_slots_on_device)
+		comp_slots_allocate_on_device(device);
 	return ret;
 }
 

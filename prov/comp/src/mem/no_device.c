@@ -57,6 +57,11 @@ void comp_slots_want_on_device(void)
 {
 }
 
+bool comp_slots_make_on_device(struct comp_device *device)
+{
+	return false;
+}
+
 struct iovec comp_slots_memory(const struct comp_device *device, bool on_device)
 {
 	return (struct iovec){ NULL, 0 };

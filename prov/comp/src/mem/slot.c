@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A context's staging slots. Each has pinned memory and, for GPUDirect, a twin on the device. */
+/* A context's staging slots. Each has pinned memory and, if need be, a twin on the device. */
 #include <assert.h>
 #include <rdma/fi_errno.h>
 #include <string.h>
@@ -22,15 +22,19 @@ void comp_slots_want_on_device(void)
 	wanted_on_device = true;
 }
 
-unsigned int comp_stages_allowed(size_t limit, bool *on_device)
+bool comp_slots_are_wanted_on_device(void)
+{
+	return wanted_on_device;
+}
+
+unsigned int comp_stages_allowed(size_t limit, bool on_device)
 {
 	size_t fixed = sizeof(struct comp_pinned) + sizeof(struct comp_mapped) +
 		       COMP_LANES * COMP_GATE_BYTES + COMP_CHUNK_MAX;
-	size_t room = limit > fixed ? limit - fixed : 0, slot, count;
+	size_t room = limit > fixed ? limit - fixed : 0;
+	size_t slot = (size_t)COMP_CHUNK_MAX * (1 + on_device);
+	size_t count = room / (slot + COMP_SCRATCH_SIZE);
 
-	*on_device = wanted_on_device;
-	slot = (size_t)COMP_CHUNK_MAX * (1 + *on_device);
-	count = room / (slot + COMP_SCRATCH_SIZE);
 	if (count > COMP_RUNNING_MAX)
 		count = (room - COMP_RUNNING_MAX * COMP_SCRATCH_SIZE) / slot;
 	return MIN(MAX(count, STAGES_MIN), COMP_STAGES_MAX);
@@ -79,6 +83,27 @@ void comp_slots_open(struct comp_device *device)
 	device->spare->state = COMP_STAGE_IDLE;
 	device->spare->span = 1;
 	comp_slot_move_to_host(device->spare);
+}
+
+void comp_slots_allocate_on_device(struct comp_device *device)
+{
+	CUdeviceptr slots;
+
+	if (COMP_CUDA(cuMemAlloc, &slots, (size_t)device->stage_count * COMP_CHUNK_MAX))
+		device->may_have_slots_on_device = false;
+	else
+		device->slots_on_device = slots;
+}
+
+bool comp_slots_make_on_device(struct comp_device *device)
+{
+	if (!comp_slots_memory(device, true).iov_len && !comp_device_enter(device)) {
+		if (comp_kernels_ready(device) && device->may_have_slots_on_device &&
+		    !device->slots_on_device)
+			comp_slots_allocate_on_device(device);
+		comp_device_leave(device);
+	}
+	return comp_slots_memory(device, true).iov_len;
 }
 
 struct iovec comp_slots_memory(const struct comp_device *device, bool on_device)

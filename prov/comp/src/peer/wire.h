@@ -168,12 +168,13 @@ struct comp_export {
 	uint8_t handle[64]; /* CUDA's */
 };
 
-/* In place of all the DATA of a write or a read. A COPIED answers it. */
+/* In place of the DATA of an operation's next len bytes. A COPIED answers it. */
 struct comp_offer {
 	struct comp_hdr hdr;
 	uint64_t id;
 	uint64_t addr;
 	uint64_t key; /* of an EXPORT */
+	uint64_t len;
 };
 
 struct comp_range {

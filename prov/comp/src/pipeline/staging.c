@@ -148,28 +148,40 @@ void comp_staging_set_slot(struct comp_staging_pool *pool, struct comp_staging *
 		pool->network->ops->reg ? slots_mr(pool, slot->device, slot->on_device) : NULL;
 }
 
+static struct comp_staging *take_slot(struct comp_device *device, size_t len, unsigned int use)
+{
+	struct comp_slot *slot = comp_slot_get(device, len, use);
+	struct comp_staging *staging = slot ? malloc(sizeof(*staging)) : NULL;
+
+	if (staging)
+		*staging = (struct comp_staging){ .len = len, .bytes = slot->bytes, .slot = slot };
+	else if (slot)
+		comp_slot_put(slot);
+	return staging;
+}
+
+struct comp_staging *comp_staging_get_on_device(struct comp_device *device, size_t len)
+{
+	return comp_slots_make_on_device(device)
+		       ? take_slot(device, len, COMP_SLOT_TO_SEND | COMP_SLOT_ON_DEVICE)
+		       : NULL;
+}
+
 struct comp_staging *comp_staging_get_slot(struct comp_staging_pool *pool,
 					   struct comp_device *device, size_t len, unsigned int use)
 {
 	struct comp_staging *staging;
-	struct comp_slot *slot;
 
 	/* Any job may move its slot to the host. */
 	if (pool->network->ops->reg && !slots_mr(pool, device, false))
 		return NULL;
 	if (use & COMP_SLOT_ON_DEVICE && !comp_staging_is_on_device(pool, device))
 		use &= ~COMP_SLOT_ON_DEVICE;
-	slot = comp_slot_get(device, len, use);
-	if (!slot)
+	staging = take_slot(device, len, use);
+	if (!staging)
 		return NULL;
 	pool->likely = device;
-	staging = malloc(sizeof(*staging));
-	if (!staging) {
-		comp_slot_put(slot);
-		return NULL;
-	}
-	staging->len = len;
-	comp_staging_set_slot(pool, staging, slot);
+	comp_staging_set_slot(pool, staging, staging->slot);
 	return staging;
 }
 

@@ -49,6 +49,8 @@ struct comp_staging *comp_staging_get_slot(struct comp_staging_pool *pool,
 /* A pinned slot if device is not NULL and has one free, and otherwise as comp_staging_get(). */
 struct comp_staging *comp_staging_get_near(struct comp_staging_pool *pool,
 					   struct comp_device *device, size_t len);
+/* Slots in device memory that no transport is to touch. NULL if there are none. */
+struct comp_staging *comp_staging_get_on_device(struct comp_device *device, size_t len);
 /* device may be NULL. */
 void comp_staging_expect(struct comp_staging_pool *pool, struct comp_device *device);
 /* A pinned slot for a chunk whose buffer is not known yet, if the likely device can spare one. */

@@ -21,10 +21,11 @@ struct comp_ipc_tables {
 	} imports[COMP_EXPORT_SLOTS];
 };
 
-struct comp_ipc_pull {
-	STAILQ_ENTRY(comp_ipc_pull) entry;
+struct comp_ipc_pending {
+	STAILQ_ENTRY(comp_ipc_pending) entry;
 	struct comp_op *op;
-	void (*done)(struct comp_op *op, int error);
+	size_t len;
+	comp_ipc_done *done;
 	struct comp_ipc_copy copy;
 };
 
@@ -96,17 +97,25 @@ static bool add_export(struct comp_flow *flow, struct comp_device *device,
 	return set_export(flow, slot, allocation, handle);
 }
 
-uint64_t comp_ipc_export(struct comp_op *op)
+bool comp_ipc_is_exportable(const struct comp_op *op)
 {
-	const struct comp_segment *source = &op->buffer.segments[0];
-	struct comp_ipc_tables *tables = tables_of(op->flow);
+	const struct comp_segment *source = op->buffer.segments;
 	struct comp_allocation allocation;
 
-	if (!tables || !comp_allocation_find(source->device, source->base, op->size, &allocation))
+	return comp_allocation_find(source->device, source->base, source->len, &allocation);
+}
+
+uint64_t comp_ipc_export(struct comp_flow *flow, const struct comp_segment *source)
+{
+	struct comp_ipc_tables *tables = tables_of(flow);
+	struct comp_allocation allocation;
+
+	if (!tables ||
+	    !comp_allocation_find(source->device, source->base, source->len, &allocation))
 		return 0;
 	if (find_export(tables, allocation.id) == tables->export_count)
-		return add_export(op->flow, source->device, &allocation) ? allocation.id : 0;
-	withdraw_if_freed(op->flow, tables->next_check++ % tables->export_count);
+		return add_export(flow, source->device, &allocation) ? allocation.id : 0;
+	withdraw_if_freed(flow, tables->next_check++ % tables->export_count);
 	return allocation.id;
 }
 
@@ -149,31 +158,43 @@ static struct comp_import *find_import(const struct comp_ipc_tables *tables, uin
 	return NULL;
 }
 
-bool comp_ipc_pull(struct comp_op *op, uint64_t addr, uint64_t key,
-		   void (*done)(struct comp_op *op, int error))
+static bool start_copy(struct comp_op *op, const struct comp_segment *target,
+		       struct comp_import *import, uint64_t src, comp_ipc_done *done)
 {
-	struct comp_segment target = comp_buffer_at(&op->buffer, 0);
-	struct comp_flow *flow = op->flow;
-	struct comp_import *import = find_import(flow->ipc.tables, key);
-	struct comp_ipc_pull *pull;
+	struct comp_ipc_pending *pending = malloc(sizeof(*pending));
 
-	if (!import || !op->limit || target.len < op->limit ||
-	    !comp_ipc_may_use(op->proto, &target))
+	if (!pending)
 		return false;
-	pull = malloc(sizeof(*pull));
-	if (!pull)
-		return false;
-	*pull = (struct comp_ipc_pull){ .op = op,
-					.done = done,
-					.copy = { .device = target.device, .import = import } };
-	if (comp_ipc_copy_start(&pull->copy, target.base, addr, op->limit)) {
-		free(pull);
+	*pending = (struct comp_ipc_pending){
+		.op = op, .len = target->len, .done = done, .copy = { target->device, import }
+	};
+	if (comp_ipc_copy_start(&pending->copy, target->base, src, target->len)) {
+		free(pending);
 		return false;
 	}
 	op->holds++;
-	STAILQ_INSERT_TAIL(&flow->ipc.pulls, pull, entry);
-	comp_flow_activate(flow);
+	STAILQ_INSERT_TAIL(&op->flow->ipc.copies, pending, entry);
+	comp_flow_activate(op->flow);
 	return true;
+}
+
+bool comp_ipc_pull(struct comp_op *op, size_t len, uint64_t addr, uint64_t key, comp_ipc_done *done)
+{
+	struct comp_segment target = comp_buffer_at(&op->buffer, op->offset);
+	struct comp_import *import = find_import(op->flow->ipc.tables, key);
+
+	if (!import || !len || target.len < len || !comp_ipc_may_use(op->proto, &target))
+		return false;
+	target.len = len;
+	return start_copy(op, &target, import, addr, done);
+}
+
+bool comp_ipc_stage(struct comp_op *op, size_t len, comp_ipc_done *done)
+{
+	struct comp_segment source = comp_buffer_at(&op->buffer, op->offset);
+	struct comp_segment slot = { .base = op->copy->bytes, .len = len, .device = source.device };
+
+	return start_copy(op, &slot, NULL, (uintptr_t)source.base, done);
 }
 
 /* A peer that has closed has its buffers back, and may have changed them under the copy. */
@@ -188,16 +209,17 @@ static bool source_has_stood(const struct comp_op *op)
 /* Copies to one device end in order, so the first tells for the rest. */
 bool comp_ipc_poll(struct comp_flow *flow)
 {
-	struct comp_ipc_pull *pull;
+	struct comp_ipc_pending *pending;
 
-	while ((pull = STAILQ_FIRST(&flow->ipc.pulls))) {
-		int ret = comp_ipc_copy_poll(&pull->copy);
+	while ((pending = STAILQ_FIRST(&flow->ipc.copies))) {
+		int ret = comp_ipc_copy_poll(&pending->copy);
 
 		if (ret == -FI_EINPROGRESS)
 			return true;
-		STAILQ_REMOVE_HEAD(&flow->ipc.pulls, entry);
-		pull->done(pull->op, source_has_stood(pull->op) ? -ret : FI_ECONNRESET);
-		free(pull);
+		STAILQ_REMOVE_HEAD(&flow->ipc.copies, entry);
+		pending->done(pending->op, pending->len,
+			      source_has_stood(pending->op) ? -ret : FI_ECONNRESET);
+		free(pending);
 	}
 	return false;
 }

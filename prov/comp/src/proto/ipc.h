@@ -15,16 +15,22 @@ static inline bool comp_ipc_may_use(const struct comp_proto *proto,
 	       proto->settings.gpu_ipc && proto->hmem.mode != FI_HMEM_P2P_DISABLED;
 }
 
-/* Makes the operation's buffer known to its peer, and returns the key for it, or 0. */
-uint64_t comp_ipc_export(struct comp_op *op);
+/* Whether the operation's buffer has an IPC handle of its own. */
+bool comp_ipc_is_exportable(const struct comp_op *op);
+/* Makes device memory known to the peer, and returns the key for it, or 0. */
+uint64_t comp_ipc_export(struct comp_flow *flow, const struct comp_segment *source);
 bool comp_on_export(struct comp_flow *flow, const void *packet, size_t len, size_t body_len);
 
+/* This must release the operation. error is a positive FI_E* code. */
+typedef void comp_ipc_done(struct comp_op *op, size_t len, int error);
+
 /*
- * Starts to copy op->limit bytes from the peer's addr into the operation's buffer, or returns
- * false. Holds the operation, which done() releases. Its error is a positive FI_E* code.
+ * These start to copy the len bytes at op->offset, from the peer's addr or to op->copy, and hold
+ * the operation. They return false if they cannot.
  */
-bool comp_ipc_pull(struct comp_op *op, uint64_t addr, uint64_t key,
-		   void (*done)(struct comp_op *op, int error));
+bool comp_ipc_pull(struct comp_op *op, size_t len, uint64_t addr, uint64_t key,
+		   comp_ipc_done *done);
+bool comp_ipc_stage(struct comp_op *op, size_t len, comp_ipc_done *done);
 /* Returns whether copies are still under way. */
 bool comp_ipc_poll(struct comp_flow *flow);
 

@@ -31,11 +31,19 @@ enum comp_op_state {
 	COMP_OP_DONE,
 };
 
-/* Of the OFFER that may stand in for the DATA of an RMA. */
+/*
+ * Of the OFFERs that may stand in for an operation's DATA.
+ *
+ * with the bytes:  NONE -> [DUE ->] [STAGING ->] OPEN -> DUE or OVER
+ * without:         NONE -> COPYING -> NONE
+ */
 enum __attribute__((packed)) comp_offer_state {
 	COMP_OFFER_NONE,
-	COMP_OFFER_OPEN, /* the operation stays first in its list, and sends nothing */
+	COMP_OFFER_DUE,
+	COMP_OFFER_STAGING,
+	COMP_OFFER_OPEN,
 	COMP_OFFER_OVER,
+	COMP_OFFER_COPYING,
 };
 
 struct comp_op {
@@ -53,7 +61,7 @@ struct comp_op {
 	uint8_t route; /* enum comp_rma_route */
 	uint8_t range_count;
 	struct comp_op *parent;	   /* the multi-receive that this message lands in */
-	struct comp_staging *copy; /* of what the application may reuse at once */
+	struct comp_staging *copy; /* of an inject, or of the piece that is offered */
 	struct fid_mr *mr;	   /* of a message that the receiver reads */
 	size_t size;		   /* of the message */
 	size_t limit;		   /* bytes to move: the size after truncation */

@@ -201,7 +201,7 @@ struct comp_flow {
 	/* ipc.c writes these. */
 	struct {
 		struct comp_ipc_tables *tables; /* NULL until device memory is exported */
-		STAILQ_HEAD(, comp_ipc_pull) pulls;
+		STAILQ_HEAD(, comp_ipc_pending) copies;
 	} ipc;
 };
 

@@ -57,12 +57,15 @@ int comp_rndv_offer(struct comp_op *op, const struct comp_step *step)
 	return comp_chunks_send(op, step, &rts.hdr, sizeof(rts), 0);
 }
 
-/* So is memory that cannot be exported after all. */
+/* So is memory that cannot be exported. If it has no handle, OFFERs follow the CTS. */
 int comp_rndv_export(struct comp_op *op, const struct comp_step *step)
 {
 	struct comp_rts rts = rts_of(op);
 
-	rts.key = comp_ipc_export(op);
+	if (comp_ipc_is_exportable(op))
+		rts.key = comp_ipc_export(op->flow, op->buffer.segments);
+	else
+		op->offer = COMP_OFFER_DUE;
 	if (rts.key) {
 		rts.hdr.flags |= COMP_FLAG_EXPORTED;
 		rts.addr = (uintptr_t)op->buffer.segments[0].base;
@@ -109,33 +112,34 @@ static void send_cts(struct comp_op *op)
 	comp_packet_send(peer, packet);
 }
 
-void comp_count_pulled(const struct comp_op *op, enum comp_side side)
+void comp_count_pulled(const struct comp_op *op, enum comp_side side, size_t len)
 {
 	struct comp_counters *counters = &op->proto->counters;
 	struct comp_peer *peer = &op->flow->peer;
 
-	comp_count_wire(counters, side, op->limit, comp_peer_is_local(peer));
+	comp_count_wire(counters, side, len, comp_peer_is_local(peer));
 	if (side == COMP_RECEIVED) {
-		comp_count_raw(counters, COMP_RECEIVED, op->limit);
-		counters->totals.rx_direct_bytes += op->limit;
+		comp_count_raw(counters, COMP_RECEIVED, len);
+		counters->totals.rx_direct_bytes += len;
 		comp_report_renew(counters);
 		return;
 	}
-	comp_flow_count_raw(op->flow, op->limit);
-	comp_count_sending(counters, op->limit, (struct comp_bytes){ op->limit, op->limit });
-	comp_count_reason(counters, op->reason, op->limit);
-	counters->totals.tx_direct_bytes += op->limit;
+	comp_flow_count_raw(op->flow, len);
+	comp_count_sending(counters, op->limit, (struct comp_bytes){ len, len });
+	comp_count_reason(counters, op->reason, len);
+	if (!op->copy)
+		counters->totals.tx_direct_bytes += len;
 	if (peer->counters)
-		peer->counters->wire += op->limit;
+		peer->counters->wire += len;
 }
 
 /* What cannot be read is asked for. If the connection is ending, that fails in its turn. */
-static void pulled(struct comp_op *op, int error)
+static void pulled(struct comp_op *op, size_t len, int error)
 {
 	if (op->state != COMP_OP_DONE && error) {
 		send_cts(op);
 	} else if (op->state != COMP_OP_DONE) {
-		comp_count_pulled(op, COMP_RECEIVED);
+		comp_count_pulled(op, COMP_RECEIVED, len);
 		op->ack = true;
 		comp_op_end(op, 0);
 	}
@@ -160,7 +164,7 @@ void comp_rndv_answer(struct comp_op *op, const struct comp_message *message)
 	struct pull *pull = readable ? malloc(sizeof(*pull)) : NULL;
 
 	if (!pull && message->flags & COMP_FLAG_EXPORTED &&
-	    comp_ipc_pull(op, message->addr, message->key, pulled)) {
+	    comp_ipc_pull(op, op->limit, message->addr, message->key, pulled)) {
 		comp_op_set_state(op, COMP_OP_PULLING);
 		return;
 	}
@@ -182,7 +186,7 @@ void comp_rndv_fetched(struct comp_rx *rx, int error)
 	struct comp_op *op = pull->op;
 
 	free(pull);
-	pulled(op, error);
+	pulled(op, op->limit, error);
 }
 
 /* A receive that is too short has all that it wants before the sender has finished. */
@@ -199,7 +203,7 @@ bool comp_on_ack(struct comp_flow *flow, const void *packet, size_t len, size_t 
 	if (!op)
 		return true;
 	if (op->offered)
-		comp_count_pulled(op, COMP_SENT);
+		comp_count_pulled(op, COMP_SENT, op->limit);
 	comp_op_end(op, (int)ack->error);
 	return true;
 }

@@ -17,7 +17,7 @@ bool comp_on_ack(struct comp_flow *flow, const void *packet, size_t len, size_t 
 void comp_rndv_answer(struct comp_op *op, const struct comp_message *message);
 void comp_rndv_fetched(struct comp_rx *rx, int error);
 
-/* Counts an operation whose bytes went from buffer to buffer, in no packet. */
-void comp_count_pulled(const struct comp_op *op, enum comp_side side);
+/* Counts bytes of an operation that the receiver has fetched, in no packet. */
+void comp_count_pulled(const struct comp_op *op, enum comp_side side, size_t len);
 
 #endif /* COMP_RNDV_H */

@@ -382,7 +382,8 @@ bool comp_chunks_take(struct comp_flow *flow, uint64_t id, bool reply, const str
 					 .sum = hdr->sum };
 	message = is_for_filling(flow) ? flow->filling : NULL;
 	op = message ? NULL : find_target(flow);
-	if (op && (op->state != COMP_OP_RECEIVING || hdr->plain_len > op->size - op->offset))
+	if (op && (op->state != COMP_OP_RECEIVING || op->offer == COMP_OFFER_COPYING ||
+		   hdr->plain_len > op->size - op->offset))
 		return false;
 	if (message && hdr->plain_len > message->prefix - message->arrived)
 		return false;

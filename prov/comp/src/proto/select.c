@@ -3,7 +3,6 @@
 #include "proto/select.h"
 
 #include "base/clock.h"
-#include "mem/ipc.h"
 #include "pipeline/described.h"
 #include "proto/attention.h"
 #include "proto/ipc.h"
@@ -170,17 +169,17 @@ static bool suits_ipc(const struct comp_op *op)
 {
 	const struct comp_segment *source = op->buffer.segments;
 	const struct comp_peer *peer = &op->flow->peer;
-	struct comp_allocation allocation;
 
 	return op->size > peer->conn->packet_max && op->buffer.count == 1 &&
 	       comp_ipc_may_use(op->proto, source) && comp_peer_is_local(peer) &&
-	       !op->proto->settings.checksum &&
-	       comp_allocation_find(source->device, source->base, op->size, &allocation);
+	       !op->proto->settings.checksum && !comp_device_has_queue(source->device);
 }
 
 bool comp_select_is_offer(const struct comp_op *op)
 {
-	return op->flags & FI_RMA && !op->offset && op->offer == COMP_OFFER_NONE && suits_ipc(op);
+	if (op->offer != COMP_OFFER_NONE)
+		return op->offer == COMP_OFFER_DUE;
+	return op->flags & FI_RMA && !op->offset && suits_ipc(op);
 }
 
 static enum comp_protocol select_for_message(struct comp_op *op, struct comp_step *step)

@@ -78,9 +78,9 @@ static struct comp_op *next_op(struct comp_flow *flow)
 
 	if (queued && queued->state == COMP_OP_QUEUED && !may_start(queued))
 		queued = NULL;
-	if (queued && queued->offer == COMP_OFFER_OPEN)
+	if (queued && comp_offer_is_under_way(queued))
 		queued = NULL;
-	if (sending && sending->offer == COMP_OFFER_OPEN)
+	if (sending && comp_offer_is_under_way(sending))
 		sending = NULL;
 	/* A read's request is short, and starts a transfer the other way. */
 	return queued && (!sending || flow->queued_next || queued->flags & FI_READ) ? queued

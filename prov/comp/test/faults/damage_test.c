@@ -139,6 +139,9 @@ static void malformed_packets(void)
 		{ "03 00 01 80 00*4  " RTS("00*8", "09 00*7", "01 00*7") RAW("01") "61" },
 		{ "07 00*7  " ACCESS("00*8", "00", "00") RANGE("00", "01") RAW("00"),
 		  "0c 00*7  00*16" },
+		/* An OFFER of more than its write has left. */
+		{ "07 00*7  " ACCESS("00*8", "00", "00") RANGE("00", "01") RAW("00"),
+		  "0b 00*7  00*24  02 00*7" },
 		{ "0d 00*7  " ACCESS("00*8", "00", "00") },
 		/* A slot that does not exist, and answers that nobody asked for. */
 		{ "0e 00*7  09 00*7  01 00 00 00  20 00  00*34" },

@@ -32,6 +32,8 @@ struct standin_controls {
 	bool queries_see_faults;
 	/* No IPC handle opens, as between devices that cannot reach each other. */
 	bool no_peer_access;
+	/* cuMemAlloc() fails. */
+	bool device_is_full;
 
 	/* For the stand-in of gdrcopy. */
 	enum gdr_call gdr_fails;

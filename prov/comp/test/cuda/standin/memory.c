@@ -144,7 +144,8 @@ void context_drop_memory(CUcontext context)
 
 CUresult cuMemAlloc(CUdeviceptr *address, size_t size)
 {
-	return allocate(address, size, MEMORY_DEVICE);
+	return standin.device_is_full ? CUDA_ERROR_OUT_OF_MEMORY
+				      : allocate(address, size, MEMORY_DEVICE);
 }
 
 CUresult cuMemAllocAsync(CUdeviceptr *address, size_t size, CUstream stream)
