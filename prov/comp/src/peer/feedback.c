@@ -46,10 +46,10 @@ bool comp_feedback_is_due(struct comp_link *link)
  * A mark helps only if the peer was waiting for it, which one that leads a chunk may never find. So
  * once there are marks, every packet carries the time, and any small one serves as a mark.
  */
-int64_t comp_feedback_stamp(struct comp_link *link, struct comp_hdr *hdr, size_t len)
+int64_t comp_feedback_stamp(struct comp_link *link, struct comp_hdr *hdr, size_t len, bool waits)
 {
 	const struct comp_meter *meter = &link->meter;
-	int64_t now = link->marks || comp_feedback_measures(len) ? comp_now() : 0;
+	int64_t now = !waits && (link->marks || comp_feedback_measures(len)) ? comp_now() : 0;
 	double pace;
 
 	hdr->timestamp = now ? comp_timestamp(now) | 1 : 0;

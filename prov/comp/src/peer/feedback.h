@@ -45,8 +45,11 @@ bool comp_feedback_wants_mark(struct comp_link *link, int64_t now);
 /* Whether so much has gone unreported that the next packet should ask. */
 bool comp_feedback_is_due(struct comp_link *link);
 
-/* Fills a header in. Returns the time, if the packet carries one. */
-int64_t comp_feedback_stamp(struct comp_link *link, struct comp_hdr *hdr, size_t len);
+/*
+ * Fills a header in. Returns the time, if the packet carries one. A packet that waits for others
+ * does not, since its wait would pass for the link's delay.
+ */
+int64_t comp_feedback_stamp(struct comp_link *link, struct comp_hdr *hdr, size_t len, bool waits);
 /* After a measured packet has been handed over. */
 void comp_feedback_sent(struct comp_link *link, struct comp_timing *timing, size_t len,
 			int64_t stamped_at);

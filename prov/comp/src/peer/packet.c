@@ -110,10 +110,8 @@ void comp_packet_send(struct comp_peer *peer, struct comp_packet *packet)
 	peer->traffic.to_confirm -= hdr->confirms;
 	hdr->credit = comp_credit_collect(&peer->credit, &peers->credit);
 	if (!conn->transport->local)
-		stamped_at = comp_feedback_stamp(&peer->link, hdr, len);
-	/* Its wait for the others would pass for the link's delay. */
-	if (conn->corked && !packet->tx.payload.iov_len)
-		hdr->timestamp = 0;
+		stamped_at = comp_feedback_stamp(&peer->link, hdr, len,
+						 conn->corked && !packet->tx.payload.iov_len);
 	if (peers->settings->checksum)
 		seal(&packet->tx);
 	count_sent(peer, packet, comp_tx_len(&packet->tx));

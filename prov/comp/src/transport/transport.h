@@ -118,7 +118,10 @@ struct comp_conn {
 	 * ends, no packet is then delivered until it clears this and calls resume().
 	 */
 	bool paused;
-	/* If there is uncork(), the user may set this: short packets then wait for that call. */
+	/*
+	 * Short packets wait for uncork() while this is set. The user may set it if there is such a
+	 * call, and the transport does while it delivers packets that came together.
+	 */
 	bool corked;
 	/* The user sets these before it connects or accepts. */
 	const struct comp_conn_events *events;
