@@ -61,7 +61,7 @@ struct comp_op {
 	uint8_t route; /* enum comp_rma_route */
 	uint8_t range_count;
 	struct comp_op *parent;	   /* the multi-receive that this message lands in */
-	struct comp_staging *copy; /* of an inject, or of the piece that is offered */
+	struct comp_staging *copy; /* of what may be reused at once, or of the piece on offer */
 	struct fid_mr *mr;	   /* of a message that the receiver reads */
 	size_t size;		   /* of the message */
 	size_t limit;		   /* bytes to move: the size after truncation */
