@@ -165,9 +165,11 @@ static bool start_copy(struct comp_op *op, const struct comp_segment *target,
 
 	if (!pending)
 		return false;
-	*pending = (struct comp_ipc_pending){
-		.op = op, .len = target->len, .done = done, .copy = { target->device, import }
-	};
+	*pending =
+		(struct comp_ipc_pending){ .op = op,
+					   .len = target->len,
+					   .done = done,
+					   .copy = { .device = target->device, .import = import } };
 	if (comp_ipc_copy_start(&pending->copy, target->base, src, target->len)) {
 		free(pending);
 		return false;
