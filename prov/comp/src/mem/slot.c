@@ -95,9 +95,11 @@ void comp_slots_allocate_on_device(struct comp_device *device)
 		device->slots_on_device = slots;
 }
 
+/* An allocation would wait for kernels that are waiting for their RMA queue. */
 bool comp_slots_make_on_device(struct comp_device *device)
 {
-	if (!comp_slots_memory(device, true).iov_len && !comp_device_enter(device)) {
+	if (!comp_slots_memory(device, true).iov_len && !device->mappings &&
+	    !comp_device_enter(device)) {
 		if (comp_kernels_ready(device) && device->may_have_slots_on_device &&
 		    !device->slots_on_device)
 			comp_slots_allocate_on_device(device);

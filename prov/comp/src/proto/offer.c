@@ -68,7 +68,7 @@ static bool stage_piece(struct comp_op *op)
 	struct comp_device *device = op->buffer.segments[0].device;
 
 	op->offer = COMP_OFFER_STAGING;
-	if (!op->copy && !comp_device_has_queue(device))
+	if (!op->copy)
 		op->copy = comp_staging_get_on_device(device, MIN(op->limit, PIECE_MAX));
 	return op->copy && comp_ipc_stage(op, piece_len(op), staged);
 }
