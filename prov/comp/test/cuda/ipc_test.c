@@ -376,22 +376,30 @@ static void refusal_is_remembered(void)
 
 FROM_A_POOL(refusal_is_remembered)
 
-static void write_and_read(void)
+/* Rank 0 writes len bytes, and reads all but the first 7 back. Returns this rank's buffer. */
+static struct buffer write_and_read_back(struct node *node, enum memory memory, size_t len)
 {
-	struct node *node = gpu_node();
 	struct buffer buffer =
-		job.rank ? buffer_new(DEVICE, 1, NULL, LARGE) : buffer_of_data(DEVICE, 2, LARGE, 1);
+		job.rank ? buffer_new(memory, 1, NULL, len) : buffer_of_data(memory, 2, len, 1);
 
 	expose_on_target(node, &buffer);
 	if (job.rank == 0) {
-		struct buffer back = buffer_new(DEVICE, 3, NULL, LARGE - 7);
+		struct buffer back = buffer_new(memory, 3, NULL, len - 7);
 
-		post_write(node, buffer.ptr, LARGE, 0, KEY, 0);
+		post_write(node, buffer.ptr, len, 0, KEY, 0);
 		post_read(node, back.ptr, back.len, 7, KEY, 0);
 		AWAIT(buffer.ptr);
 		AWAIT(back.ptr);
 		verify(buffer_get(&back), back.len, 1, 7);
 	}
+	return buffer;
+}
+
+static void write_and_read(void)
+{
+	struct node *node = gpu_node();
+	struct buffer buffer = write_and_read_back(node, DEVICE, LARGE);
+
 	PROGRESS_UNTIL(direct(node) == 2 * LARGE - 7);
 	barrier();
 	BUFFER_VERIFY(&buffer, 1);
@@ -401,20 +409,10 @@ static void write_and_read(void)
 static void write_and_read_without_handles(void)
 {
 	struct node *node = gpu_node();
-	struct buffer buffer = job.rank ? buffer_new(job.arg, 1, NULL, PIECES)
-					: buffer_of_data(job.arg, 2, PIECES, 1);
+	struct buffer buffer;
 
-	expose_on_target(node, &buffer);
 	copies_watch();
-	if (job.rank == 0) {
-		struct buffer back = buffer_new(job.arg, 3, NULL, PIECES - 7);
-
-		post_write(node, buffer.ptr, PIECES, 0, KEY, 0);
-		post_read(node, back.ptr, back.len, 7, KEY, 0);
-		AWAIT(buffer.ptr);
-		AWAIT(back.ptr);
-		verify(buffer_get(&back), back.len, 1, 7);
-	}
+	buffer = write_and_read_back(node, job.arg, PIECES);
 	barrier();
 	BUFFER_VERIFY(&buffer, 1);
 	CHECK_EQ(copies_seen(), 0);
@@ -661,10 +659,8 @@ static void any_call_may_fail(void)
 		uint64_t before = direct(node);
 		unsigned int skip = 0;
 
-		/* A buffer whose handle is not found goes through slots, which its receiver counts.
-		 */
-		for (; try_transfer(node, failing, skip); skip++)
-			before = job.rank && !failing ? direct(node) : before;
+		while (try_transfer(node, failing, skip))
+			skip++;
 		CHECK_LT(0, skip);
 		PROGRESS_UNTIL(direct(node) == before + by_ipc(SHORT));
 	}
