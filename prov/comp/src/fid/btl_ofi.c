@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * btl ofi reads its queue from within its own sends, and so from within the handling of a fragment.
- * A fragment that it got there would overtake that one, and Open MPI 4.1 unpacks a derived datatype
- * wrongly when its fragments are out of order. So such a read reports no receive, as with btl tcp.
+ * Open MPI unpacks a derived datatype wrongly when its fragments are out of order, as they never
+ * are over btl tcp. So receives from one peer complete in order. btl ofi also reads its queue from
+ * within its own sends, and so from within the handling of a fragment. Such a read reports no
+ * receive, which would overtake that one.
  */
 #include "fid/btl_ofi.h"
 
@@ -60,6 +61,7 @@ void comp_btl_adapt(struct comp_ep *ep)
 	ep->fid.msg = &msg_ops;
 	ep->not_for_sends = FI_DELIVERY_COMPLETE;
 	ep->base.proto.defers_rma = true;
+	ep->base.proto.orders_receives = true;
 }
 
 static bool is_fragment(const struct comp_completion *done)

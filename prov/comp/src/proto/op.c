@@ -265,6 +265,30 @@ static void complete(struct comp_op *op)
 	comp_op_discard(op);
 }
 
+static struct comp_op *first_receive(const struct comp_flow *flow)
+{
+	struct comp_op *op = TAILQ_FIRST(&flow->targeted);
+
+	while (op && !(op->flags & FI_RECV))
+		op = TAILQ_NEXT(op, flow_entry);
+	return op;
+}
+
+/* A message that waits for a CTS or a decode is overtaken by later ones that do not. */
+static void complete_in_turn(struct comp_op *op)
+{
+	struct comp_flow *flow = op->flow;
+
+	if (!op->proto->orders_receives || !(op->flags & FI_RECV) || !flow) {
+		complete(op);
+		return;
+	}
+	comp_peer_hold(&flow->peer);
+	while ((op = first_receive(flow)) && op->state == COMP_OP_DONE && !op->holds)
+		complete(op);
+	comp_peer_release(&flow->peer);
+}
+
 COMP_APART void comp_op_end(struct comp_op *op, int error)
 {
 	if (!op->error)
@@ -274,7 +298,7 @@ COMP_APART void comp_op_end(struct comp_op *op, int error)
 	op->published = false;
 	comp_op_set_state(op, COMP_OP_DONE);
 	if (!op->holds)
-		complete(op);
+		complete_in_turn(op);
 	else if (op->flow && !STAILQ_EMPTY(&op->flow->in.decodes))
 		comp_flow_activate(op->flow); /* its decodes may be waiting for more chunks */
 }
@@ -285,7 +309,7 @@ void comp_op_release(struct comp_op *op, int error)
 	if (!op->error)
 		op->error = error;
 	if (!--op->holds && op->state == COMP_OP_DONE)
-		complete(op);
+		complete_in_turn(op);
 }
 
 void comp_op_sent_all(struct comp_op *op)
@@ -311,12 +335,18 @@ void comp_op_receive_whole(struct comp_op *op, struct comp_completion done)
 	comp_pool_put(&proto->ops.pool, op);
 }
 
+/* Ending one may complete later ones that were DONE, so those are passed first. */
 static void fail_list(struct comp_op_list *list, int error)
 {
-	for (struct comp_op *op = TAILQ_FIRST(list), *next; op; op = next) {
-		next = TAILQ_NEXT(op, flow_entry);
-		/* Its id means nothing on a later connection. */
+	struct comp_op *op, *next;
+
+	/* Their ids mean nothing on a later connection. */
+	TAILQ_FOREACH(op, list, flow_entry)
 		op->ack = false;
+	for (op = TAILQ_FIRST(list); op; op = next) {
+		next = TAILQ_NEXT(op, flow_entry);
+		while (next && next->state == COMP_OP_DONE)
+			next = TAILQ_NEXT(next, flow_entry);
 		if (op->state != COMP_OP_DONE)
 			comp_op_end(op, error);
 	}

@@ -16,7 +16,7 @@
  * remote read:   NEW -> SENDING -> DONE
  *
  * States are only ever skipped, never gone back to. A DONE operation completes when nothing holds
- * it.
+ * it and, where receives are ordered, no earlier one is open.
  */
 enum comp_op_state {
 	COMP_OP_NEW,

@@ -78,7 +78,8 @@ struct comp_proto {
 	/* The endpoint fills these in. */
 	uint64_t caps;
 	bool capturing;
-	bool defers_rma; /* the application polls before anyone counts on a write or a read */
+	bool defers_rma;      /* the application polls before anyone counts on a write or a read */
+	bool orders_receives; /* those from one peer complete in the order of their messages */
 	size_t min_multi_recv;
 	struct comp_settings settings;
 	struct comp_sinks sinks;

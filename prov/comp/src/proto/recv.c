@@ -121,6 +121,7 @@ static bool receive_at_once(struct comp_flow *flow, struct comp_op *op,
 
 	if (op->flags & FI_MULTI_RECV || eager->hdr.flags & COMP_FLAG_ACK || !size ||
 	    !op->buffer.count || size > room->len || room->device || flow->filling ||
+	    (op->proto->orders_receives && !TAILQ_EMPTY(&flow->targeted)) ||
 	    !comp_credit_hold(&flow->peer.credit, COMP_MESSAGE_COST + size))
 		return false;
 	comp_credit_release(&flow->peer.credit, COMP_MESSAGE_COST + size);

@@ -3,11 +3,13 @@
 #include "tests.h"
 
 #include <string.h>
+#include <unistd.h>
 
 enum {
 	TAG = 7,
 	OTHER_TAG,
-	GUARD = 64
+	GUARD = 64,
+	ROW_PAIRS = 512
 };
 
 static void send_values(int seed, int count, int tag)
@@ -310,16 +312,31 @@ static void test_datatypes(void)
 	}
 }
 
-/* Open MPI 4.1 loses its place in such a type if a fragment overtakes another. */
-static void test_fragments(void)
+/* Open MPI loses its place in such a type if a fragment overtakes another. */
+static MPI_Datatype row_of_pairs(void)
 {
-	const int rows = 4, pairs = rows * 512;
-	double *data = leader ? values(1, 3 * pairs) : poisoned(3 * sizeof(*data) * pairs);
 	MPI_Datatype pair, row;
 
 	MPI_Type_vector(2, 1, 2, MPI_DOUBLE, &pair);
-	MPI_Type_contiguous(pairs / rows, pair, &row);
+	MPI_Type_contiguous(ROW_PAIRS, pair, &row);
+	MPI_Type_free(&pair);
 	MPI_Type_commit(&row);
+	return row;
+}
+
+static void check_and_poison_pairs(double *data, int pairs)
+{
+	for (int i = 0; i < 3 * pairs; i++)
+		CHECK(i % 3 == 1 ? is_poisoned(&data[i], sizeof(*data)) : data[i] == value(1, i));
+	memset(data, POISON, 3 * sizeof(*data) * pairs);
+}
+
+static void test_fragments(void)
+{
+	const int rows = 4, pairs = rows * ROW_PAIRS;
+	double *data = leader ? values(1, 3 * pairs) : poisoned(3 * sizeof(*data) * pairs);
+	MPI_Datatype row = row_of_pairs();
+
 	for (int round = 0; round < 20; round++) {
 		if (leader) {
 			MPI_Send(data, rows, row, partner, TAG, WORLD);
@@ -329,13 +346,28 @@ static void test_fragments(void)
 		if (round % 2)
 			MPI_Probe(partner, TAG, WORLD, MPI_STATUS_IGNORE);
 		MPI_Recv(data, rows, row, partner, TAG, WORLD, MPI_STATUS_IGNORE);
-		for (int i = 0; i < 3 * pairs; i++)
-			CHECK(i % 3 == 1 ? is_poisoned(&data[i], sizeof(*data))
-					 : data[i] == value(1, i));
-		memset(data, POISON, 3 * sizeof(*data) * pairs);
+		check_and_poison_pairs(data, pairs);
 	}
 	MPI_Type_free(&row);
-	MPI_Type_free(&pair);
+}
+
+/* The receiver is slow, so fragments run out of credit, and some wait for a CTS. */
+static void test_backlog(void)
+{
+	const int rows = 4096, pairs = rows * ROW_PAIRS;
+	double *data = leader ? values(1, 3 * pairs) : poisoned(3 * sizeof(*data) * pairs);
+	MPI_Datatype row = row_of_pairs();
+	MPI_Request request;
+
+	if (leader) {
+		MPI_Send(data, rows, row, partner, TAG, WORLD);
+	} else {
+		MPI_Irecv(data, rows, row, partner, TAG, WORLD, &request);
+		for (int done = 0; !done; usleep(200))
+			MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+		check_and_poison_pairs(data, pairs);
+	}
+	MPI_Type_free(&row);
 }
 
 /* Everyone sends to rank 0, long and short in turn; each sender's messages keep their order. */
@@ -380,12 +412,21 @@ static void test_unexpected(void)
 }
 
 const struct test pt2pt_tests[] = {
-	{ "sizes", test_sizes },	   { "stream", test_stream },
-	{ "exchange", test_exchange },	   { "ssend", test_ssend },
-	{ "probe", test_probe },	   { "mprobe", test_mprobe },
-	{ "cancel", test_cancel },	   { "cancel-send", test_cancel_send },
-	{ "subarray", test_subarray },	   { "bsend-init", test_bsend_init },
-	{ "truncate", test_truncate },	   { "datatypes", test_datatypes },
-	{ "fragments", test_fragments },   { "any-source", test_any_source },
-	{ "unexpected", test_unexpected }, { NULL, NULL },
+	{ "sizes", test_sizes },
+	{ "stream", test_stream },
+	{ "exchange", test_exchange },
+	{ "ssend", test_ssend },
+	{ "probe", test_probe },
+	{ "mprobe", test_mprobe },
+	{ "cancel", test_cancel },
+	{ "cancel-send", test_cancel_send },
+	{ "subarray", test_subarray },
+	{ "bsend-init", test_bsend_init },
+	{ "truncate", test_truncate },
+	{ "datatypes", test_datatypes },
+	{ "fragments", test_fragments },
+	{ "backlog", test_backlog },
+	{ "any-source", test_any_source },
+	{ "unexpected", test_unexpected },
+	{ NULL, NULL },
 };
