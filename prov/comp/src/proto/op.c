@@ -229,6 +229,7 @@ static void complete_targeted(struct comp_op *op)
 		report_targeted(parent);
 	if (last)
 		comp_op_discard(parent);
+	comp_op_discard(op);
 }
 
 static COMP_APART void leave_route(struct comp_op *op)
@@ -250,18 +251,14 @@ static COMP_APART void leave_route(struct comp_op *op)
 		comp_flow_activate(flow);
 }
 
-static void complete(struct comp_op *op)
+static void complete_initiated(struct comp_op *op)
 {
-	if (!comp_op_is_initiated(op)) {
-		complete_targeted(op);
-	} else {
-		comp_report_transmit(op->proto, op->context, op->flags, op->error);
-		if (op->route)
-			leave_route(op);
-		/* A fenced operation may be waiting for this one, or one for another route. */
-		if (!TAILQ_EMPTY(&op->flow->queued))
-			comp_flow_activate(op->flow);
-	}
+	comp_report_transmit(op->proto, op->context, op->flags, op->error);
+	if (op->route)
+		leave_route(op);
+	/* A fenced operation may be waiting for this one, or one for another route. */
+	if (!TAILQ_EMPTY(&op->flow->queued))
+		comp_flow_activate(op->flow);
 	comp_op_discard(op);
 }
 
@@ -275,18 +272,24 @@ static struct comp_op *first_receive(const struct comp_flow *flow)
 }
 
 /* A message that waits for a CTS or a decode is overtaken by later ones that do not. */
-static void complete_in_turn(struct comp_op *op)
+static void complete_in_order(struct comp_flow *flow)
 {
-	struct comp_flow *flow = op->flow;
+	struct comp_op *op;
 
-	if (!op->proto->orders_receives || !(op->flags & FI_RECV) || !flow) {
-		complete(op);
-		return;
-	}
 	comp_peer_hold(&flow->peer);
 	while ((op = first_receive(flow)) && op->state == COMP_OP_DONE && !op->holds)
-		complete(op);
+		complete_targeted(op);
 	comp_peer_release(&flow->peer);
+}
+
+static void complete(struct comp_op *op)
+{
+	if (comp_op_is_initiated(op))
+		complete_initiated(op);
+	else if (op->proto->orders_receives && op->flags & FI_RECV && op->flow)
+		complete_in_order(op->flow);
+	else
+		complete_targeted(op);
 }
 
 COMP_APART void comp_op_end(struct comp_op *op, int error)
@@ -298,7 +301,7 @@ COMP_APART void comp_op_end(struct comp_op *op, int error)
 	op->published = false;
 	comp_op_set_state(op, COMP_OP_DONE);
 	if (!op->holds)
-		complete_in_turn(op);
+		complete(op);
 	else if (op->flow && !STAILQ_EMPTY(&op->flow->in.decodes))
 		comp_flow_activate(op->flow); /* its decodes may be waiting for more chunks */
 }
@@ -309,7 +312,7 @@ void comp_op_release(struct comp_op *op, int error)
 	if (!op->error)
 		op->error = error;
 	if (!--op->holds && op->state == COMP_OP_DONE)
-		complete_in_turn(op);
+		complete(op);
 }
 
 void comp_op_sent_all(struct comp_op *op)

@@ -364,7 +364,8 @@ static void test_backlog(void)
 	} else {
 		MPI_Irecv(data, rows, row, partner, TAG, WORLD, &request);
 		for (int done = 0; !done; usleep(200))
-			MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+			MPI_Request_get_status(request, &done, MPI_STATUS_IGNORE);
+		MPI_Wait(&request, MPI_STATUS_IGNORE);
 		check_and_poison_pairs(data, pairs);
 	}
 	MPI_Type_free(&row);
