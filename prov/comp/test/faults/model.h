@@ -59,6 +59,11 @@ void model_finish(void);
 /* Every pair of nodes must be able to work together, and have been told of any loss. */
 void model_check_recovery(void);
 
+static inline bool succeeded(const struct op *op)
+{
+	return op->done && !op->error;
+}
+
 static inline bool was_cancelled(const struct op *op)
 {
 	return op->cancelled && op->error == FI_ECANCELED;

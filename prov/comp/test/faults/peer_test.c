@@ -13,11 +13,6 @@
 static const struct settings tight = { .max_memory = "4M" };
 static const struct settings raw = { "none", "256k", "32M", .checksum = "0" };
 
-static bool succeeded(const struct op *op)
-{
-	return op->done && !op->error;
-}
-
 static void check_transfer(size_t from, size_t to)
 {
 	struct op *recv = post_receive(to, from, FI_TAGGED, 99, 0, LARGE);

@@ -282,7 +282,8 @@ static void open_node(size_t index)
 			  &node->cq, NULL));
 	check(!fi_cntr_open(node->domain, &(struct fi_cntr_attr){ .wait_obj = FI_WAIT_NONE },
 			    &node->cntr, NULL));
-	check(!fi_endpoint(node->domain, info, &node->ep, NULL));
+	check(fixed.open_endpoint ? fixed.open_endpoint(node, info)
+				  : !fi_endpoint(node->domain, info, &node->ep, NULL));
 	check(!fi_ep_bind(node->ep, &node->av->fid, 0));
 	check(!fi_ep_bind(node->ep, &node->cq->fid, FI_TRANSMIT | FI_RECV));
 	check(!fi_ep_bind(node->ep, &node->cntr->fid, FI_SEND | FI_READ | FI_WRITE));

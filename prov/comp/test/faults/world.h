@@ -43,11 +43,14 @@ struct buffer {
 	size_t count, len;
 };
 
+typedef bool world_opener(struct node *node, struct fi_info *info);
+
 /* Values of FI_OFI_COMP_*. Each node picks its own for those that are NULL. */
 struct settings {
 	const char *codec, *chunk_size, *max_memory, *checksum;
 	bool alone; /* only node 0 opens, and the test speaks for the others */
 	bool hmem;
+	world_opener *open_endpoint; /* in place of fi_endpoint */
 	void (*before_enable)(size_t node);
 	enum {
 		NO_MODES,
