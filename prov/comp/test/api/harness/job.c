@@ -2,6 +2,7 @@
 /* Forks the ranks of a case, lets them signal each other, and turns their fates into a result. */
 #include "internal.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <poll.h>
@@ -199,6 +200,19 @@ static void close_sockets_but(int rank)
 static void on_alarm(int signal)
 {
 	die("timed out");
+}
+
+/*
+ * In each rank, libfabric 1.17 reads the kernel's symbols twice to learn whether verbs can reach
+ * GPU memory. That takes longer than most cases do, so other jobs show it none.
+ */
+__attribute__((visibility("default"))) FILE *fopen(const char *path, const char *mode)
+{
+	FILE *(*next)(const char *, const char *) = dlsym(RTLD_NEXT, "fopen");
+
+	if (job.provider && !strstr(job.provider, "verbs") && !strcmp(path, "/proc/kallsyms"))
+		path = "/dev/null";
+	return next(path, mode);
 }
 
 static _Noreturn void run_rank(int rank)
