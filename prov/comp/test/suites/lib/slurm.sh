@@ -20,9 +20,7 @@ get_slurm() {
 start_cluster_and_run() {
 	local sbin=$1/usr/sbin state=/run/netns/slurm i
 
-	mkdir -p $state/{controller,host1,host2} &&
-		printf '127.0.0.1 localhost\n10.77.0.1 host1\n10.77.0.2 host2\n' >$state/hosts &&
-		mount --bind $state/hosts /etc/hosts || return
+	mkdir -p $state/{controller,host1,host2} || return
 	export SLURM_CONF=$state/slurm.conf
 	cat >$SLURM_CONF <<-CONF
 		ClusterName=test
@@ -59,6 +57,6 @@ start_cluster_and_run() {
 
 # on_cluster COMMAND...: on host1, which is the controller and a node.
 on_cluster() {
-	"$bin/two-hosts" 1gbit bash -c "$(declare -f start_cluster_and_run); start_cluster_and_run \"\$@\"" \
+	RESOLVE=1 "$bin/two-hosts" 1gbit bash -c "$(declare -f start_cluster_and_run); start_cluster_and_run \"\$@\"" \
 		bash "$slurm" "$logs" "$@" </dev/null
 }
