@@ -42,11 +42,12 @@ check_protocol_circles() {
 }
 
 # bear records each file's real flags, from the build that the tests go on to use. A file is
-# listed once, since clang-tidy 14 loses track of va_start when it reads one a second time.
+# listed once, since clang-tidy 14 loses track of va_start when it reads one a second time. Unless
+# it wraps the compilers, bear traces every process of libtool, which doubles the build's time.
 record_flags() {
 	configure_tree "$system_tree" --enable-werror || return
 	[ -e "$system_tree/compile_commands.json" ] || make_in "$system_tree" clean >/dev/null
-	(cd "$system_tree" && bear --append -- make -s -j"$(nproc)" check TESTS= >/dev/null &&
+	(cd "$system_tree" && bear --force-wrapper --append -- make -s -j"$(nproc)" check TESTS= >/dev/null &&
 		jq 'unique_by(.file)' compile_commands.json >once.json && mv once.json compile_commands.json)
 }
 
